@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PORT ?= 8000
+
+.PHONY: demo run install test lint messages requirements
+
+demo: install  ## A simulated cluster, kept in .demo/
+	PORTAL_DATA_DIR="$${PORTAL_DATA_DIR:-.demo}" exec $(BIN)/cluster-portal serve --demo --port $(PORT)
+
+run: install  ## The portal, for real hardware
+	exec $(BIN)/cluster-portal serve --port $(PORT)
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/django-admin makemigrations --check --dry-run --settings tests.settings
+
+messages: install  ## Refresh and compile the Spanish catalogue (needs gettext)
+	$(BIN)/django-admin makemessages --settings tests.settings --locale es --no-location \
+		--no-obsolete --no-wrap --ignore tests --ignore docs
+	sed -i '/^"POT-Creation-Date/d' cluster_portal/locale/es/LC_MESSAGES/django.po
+	msgfmt --check-format -o cluster_portal/locale/es/LC_MESSAGES/django.mo \
+		cluster_portal/locale/es/LC_MESSAGES/django.po
+
+requirements:  ## Pin the dependencies again (needs uv)
+	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml -o requirements.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
+		--extra dev -c requirements.txt -o requirements-dev.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,3 @@
+from cluster_portal.cli import main
+
+main()

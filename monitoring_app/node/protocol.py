@@ -1,0 +1,86 @@
+"""What a node worker and the portal say to each other.
+
+Every time is on the portal's clock, in ISO 8601. A worker learns that clock from each reply, so a
+node whose own clock is wrong still files its minutes correctly.
+"""
+
+from typing import Literal, TypedDict
+
+REPORT_PATH = "/api/v1/node/report/"
+MAX_READINGS = 2000  # per report; a longer backlog is sent oldest first, in whole minutes
+
+# Why something is unknown. Empty when nothing is.
+Fault = Literal[
+    "",
+    "no_library",
+    "no_driver",
+    "version_mismatch",
+    "no_gpus",
+    "hung",
+    "gpu_lost",
+    "not_supported",
+    "other",
+]
+Action = Literal["terminate", "kill", "pause", "resume"]
+
+
+class Host(TypedDict):
+    hostname: str
+    cpus: int
+    ram_gb: int
+    driver: str
+    user: str  # the account that the worker runs as
+    signals_everyone: bool  # otherwise only that account's processes
+
+
+class Process(TypedDict):
+    pid: int
+    user: str  # the owner's name, its number where it has none, or "" where it is not known
+    protected: bool  # never signalled: root's, a system account's, in a container, or unidentified
+    stopped: bool
+    memory_mib: int | None
+
+
+class GpuState(TypedDict):
+    uuid: str
+    index: int
+    name: str
+    memory_mib: int | None  # total
+    fault: Fault
+    processes: list[Process] | None  # None is a failed listing, which is not an empty one
+
+
+class Reading(TypedDict):
+    """One finished minute of one GPU."""
+
+    uuid: str
+    minute: str  # its start, a multiple of `minute_seconds` since the epoch
+    utilization: float | None  # the mean of its valid samples
+    samples: int
+    memory_mib: int | None  # the most in use
+    power_w: float | None
+
+
+class Report(TypedDict):
+    host: Host
+    fault: Fault
+    observed_at: str | None  # when the reading of `gpus` began; None until the clock is known
+    gpus: list[GpuState]
+    readings: list[Reading]
+
+
+class Order(TypedDict):
+    allocation: int
+    action: Action
+    gpus: list[str]
+    users: list[str]
+    spared_gpus: list[str]  # other live allocations': a process that also uses one is left alone
+
+
+class Reply(TypedDict):
+    now: str
+    minute_seconds: int
+    sample_seconds: float
+    report_seconds: float  # the longest that the worker should stay quiet
+    valid_seconds: float  # the orders expire this long after the report was sent
+    orders: list[Order]

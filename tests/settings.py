@@ -1,0 +1,19 @@
+"""The product's settings, on a throw-away data folder."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["PORTAL_DATA_DIR"] = tempfile.mkdtemp(prefix="cluster-portal-tests-")
+atexit.register(shutil.rmtree, os.environ["PORTAL_DATA_DIR"], ignore_errors=True)
+
+from cluster_portal.settings import *  # noqa: F403
+from cluster_portal.settings import DATA_DIR, DATABASES
+
+SECRET_KEY = "for tests only"
+MAIL_SERVER = True
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    # A file, so that threads contend for the lock as processes do.
+    DATABASES["default"]["TEST"] = {"NAME": DATA_DIR / "test.sqlite3"}

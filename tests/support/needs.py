@@ -1,0 +1,30 @@
+"""What a test needs from the machine: lacking it, the test skips, or fails when CI=true."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+
+
+def need(present, what):
+    if present:
+        return present
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI must provide {what}")
+    pytest.skip(f"needs {what}")
+
+
+def need_program(*names):
+    return need(next(filter(None, map(shutil.which, names)), None), names[0])
+
+
+def need_root():
+    need(os.geteuid() == 0, "root, to run processes as other users")
+
+
+def need_data(name):
+    need((SHARED_DATA / name).exists(), f"the shared data file {name}")
+    return SHARED_DATA / name
