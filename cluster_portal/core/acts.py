@@ -1,0 +1,61 @@
+"""What every change of state does: take the lock, check the actor, and write the log."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import models, transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from .models import Act, Decision, Person, Policy
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def plan_lock() -> Iterator[tuple[Policy, datetime]]:
+    """One transaction under the one lock. Never hold it across a call to a node or mail server.
+
+    The policy's row is the lock on PostgreSQL; on SQLite every transaction begins IMMEDIATE.
+    Read whatever you decide on after entering: an object fetched before may be stale.
+    """
+    with transaction.atomic():
+        policy, _created = Policy.objects.select_for_update().get_or_create(pk=1)
+        yield policy, timezone.now()
+
+
+def require(allowed: bool) -> None:
+    if not allowed:
+        raise PermissionDenied(_("You are not allowed to do this."))
+
+
+def require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise ValidationError({"reason": _("Give a reason: the team will read it.")})
+
+
+def record(
+    actor: Person | None, act: Act, subject: models.Model, reason: str = "", detail: str = ""
+) -> Decision:
+    return Decision.objects.create(
+        actor=actor,
+        act=act,
+        subject=subject,
+        subject_name=str(subject),
+        project_id=getattr(subject, "project_id", None),
+        reason=reason.strip(),
+        detail=detail,
+    )
+
+
+def sweep_rows(ids: Iterable[int], check: Callable[[int, Policy, datetime], object]) -> None:
+    """Check each row in a transaction of its own, so that one failure spares the rest."""
+    for pk in list(ids):
+        try:
+            with plan_lock() as (policy, now):
+                check(pk, policy, now)
+        except Exception:
+            logger.exception("%s failed on row %s", check.__name__, pk)

@@ -1,0 +1,2 @@
+class Refused(Exception):
+    """An act that the present state does not allow. The message, translated, says why."""

@@ -1,0 +1,39 @@
+"""How times and amounts are written for people: local time, with its zone."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from django.utils import timezone
+from django.utils.dateformat import format as format_date
+
+
+def when(moment: datetime | None) -> str:
+    """Such as “Fri 25 Dec 2026, 14:05 (UTC-03)”."""
+    if moment is None:
+        return "—"
+    local = timezone.localtime(moment)
+    return f"{format_date(local, 'D j M Y, H:i')} (UTC{local.strftime('%z').removesuffix('00')})"
+
+
+def brief(moment: datetime | None) -> str:
+    """For tables, whose page names the zone once."""
+    return format_date(timezone.localtime(moment), "D j M, H:i") if moment else "—"
+
+
+def length(span: timedelta | None) -> str:
+    """Such as “50 h 30 min”. The units read the same in both languages."""
+    if span is None:
+        return "—"
+    seconds = max(0, round(span.total_seconds()))
+    if seconds < 60:
+        return f"{seconds} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return " ".join(f"{n} {unit}" for n, unit in [(hours, "h"), (minutes, "min")] if n)
+
+
+def from_hours(hours: Decimal | float) -> timedelta:
+    return timedelta(seconds=round(hours * 3600))
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,200 @@
+"""People, their projects, and who may see or lead what."""
+
+from typing import Any, ClassVar, Self
+
+from django.conf import settings
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+
+class Role(models.TextChoices):
+    RESEARCHER = "researcher", _("Researcher")
+    SYSADMIN = "sysadmin", _("Sysadmin")
+    COORDINATOR = "coordinator", _("Coordinator")
+    VISITOR = "visitor", _("Visitor")
+
+
+class PersonManager(BaseUserManager["Person"]):
+    def create_user(self, username: str, password: str | None = None, **fields: Any) -> "Person":
+        person = self.model(username=username, **fields)
+        person.set_password(password)
+        person.save()
+        return person
+
+    def create_superuser(
+        self, username: str, password: str | None = None, **fields: Any
+    ) -> "Person":
+        return self.create_user(username, password, role=Role.SYSADMIN, **fields)
+
+    def sysadmins(self) -> models.QuerySet["Person"]:
+        return self.filter(role=Role.SYSADMIN, is_active=True)
+
+
+def refuse_root(unix_name: str) -> None:
+    if unix_name in ("root", "0"):
+        raise ValidationError(_("root's processes are never signalled: give a personal account."))
+
+
+class Person(AbstractBaseUser):
+    username = models.CharField(
+        _("username"), max_length=150, unique=True, validators=[UnicodeUsernameValidator()]
+    )
+    name = models.CharField(_("full name"), max_length=150, blank=True)
+    email = models.EmailField(_("email address"), blank=True)
+    role = models.CharField(_("role"), max_length=20, choices=Role, default=Role.RESEARCHER)
+    language = models.CharField(
+        _("language"), max_length=5, choices=settings.LANGUAGES, default="es"
+    )
+    unix_name = models.CharField(
+        _("Unix account"),
+        max_length=64,
+        blank=True,
+        validators=[RegexValidator(r"^\w[\w.@-]*\Z"), refuse_root],
+        help_text=_("Their account on the GPU nodes. It decides whose processes are stopped."),
+    )
+    is_active = models.BooleanField(
+        _("active"), default=True, help_text=_("Switch off to take away all access at once.")
+    )
+
+    objects: ClassVar[PersonManager] = PersonManager()
+
+    USERNAME_FIELD = "username"
+    REQUIRED_FIELDS = ["email"]
+
+    class Meta:
+        ordering = ["username"]
+        verbose_name = _("person")
+        verbose_name_plural = _("people")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["unix_name"],
+                condition=~Q(unix_name=""),
+                name="one_person_per_unix_account",
+                violation_error_message=_("Someone else already has this Unix account."),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.username
+
+    @property
+    def is_sysadmin(self) -> bool:
+        return self.is_active and self.role == Role.SYSADMIN
+
+    @property
+    def is_visitor(self) -> bool:
+        return self.role == Role.VISITOR
+
+    @property
+    def is_staff(self) -> bool:
+        """Whether they read everything, in the admin too."""
+        return self.is_active and self.role in (Role.SYSADMIN, Role.COORDINATOR)
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return self.is_sysadmin or (self.is_staff and ".view_" in perm)
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.is_staff
+
+
+class MembershipQuerySet(models.QuerySet["Membership"]):
+    def current(self) -> Self:
+        return self.filter(Q(ends_on=None) | Q(ends_on__gte=timezone.localdate()))
+
+
+class ProjectQuerySet(models.QuerySet["Project"]):
+    def with_member(self, person: Person, **membership: bool) -> Self:
+        if not person.is_active or person.is_visitor:
+            return self.none()
+        memberships = Membership.objects.current().filter(person=person, **membership)
+        return self.filter(Q(pi=person) | Q(pk__in=memberships.values("project")))
+
+    def led_by(self, person: Person) -> Self:
+        return self.with_member(person, is_deputy=True)
+
+    def visible_to(self, person: Person) -> Self:
+        return self.all() if person.is_staff else self.with_member(person)
+
+
+class Project(models.Model):
+    name = models.CharField(_("name"), max_length=120, unique=True)
+    description = models.TextField(_("description"), blank=True)
+    pi = models.ForeignKey(
+        Person, models.PROTECT, related_name="+", verbose_name=_("principal investigator")
+    )
+    endorsement_required = models.BooleanField(
+        _("the PI endorses its requests"),
+        default=True,
+        help_text=_("When off, its requests go straight to the sysadmins."),
+    )
+
+    objects = ProjectQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = _("project")
+        verbose_name_plural = _("projects")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def members(self, **membership: bool) -> models.QuerySet[Person]:
+        memberships = Membership.objects.current().filter(project=self, **membership)
+        return Person.objects.filter(
+            Q(pk=self.pi_id) | Q(pk__in=memberships.values("person"))
+        ).exclude(role=Role.VISITOR)
+
+    def leaders(self) -> models.QuerySet[Person]:
+        """The PI and the deputies."""
+        return self.members(is_deputy=True)
+
+    def has_member(self, person: Person) -> bool:
+        return Project.objects.with_member(person).filter(pk=self.pk).exists()
+
+    def is_led_by(self, person: Person) -> bool:
+        return Project.objects.led_by(person).filter(pk=self.pk).exists()
+
+
+class Membership(models.Model):
+    class Position(models.TextChoices):
+        POSTDOC = "postdoc", _("Postdoc")
+        STUDENT = "student", _("PhD student")
+        EXTERNAL = "external", _("External collaborator")
+        RESEARCHER = "researcher", _("Researcher")
+
+    project = models.ForeignKey(
+        Project, models.CASCADE, related_name="memberships", verbose_name=_("project")
+    )
+    person = models.ForeignKey(
+        Person, models.CASCADE, related_name="memberships", verbose_name=_("person")
+    )
+    position = models.CharField(
+        _("position"), max_length=20, choices=Position, default=Position.RESEARCHER
+    )
+    is_deputy = models.BooleanField(_("deputy of the PI"), default=False)
+    ends_on = models.DateField(_("last day"), null=True, blank=True)
+
+    objects = MembershipQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("membership")
+        verbose_name_plural = _("memberships")
+        constraints = [
+            models.UniqueConstraint(fields=["project", "person"], name="one_membership_each"),
+            models.CheckConstraint(
+                condition=~Q(position="external", ends_on=None),
+                name="external_membership_ends",
+                violation_error_message=_(
+                    "An external collaborator's membership needs a last day."
+                ),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.person} · {self.project}"

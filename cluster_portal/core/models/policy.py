@@ -1,0 +1,162 @@
+"""The policy's numbers: one row, edited in the admin, with history."""
+
+from collections.abc import Container
+from datetime import date, time, timedelta
+from functools import cache, cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import holidays
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils.translation import get_language
+from django.utils.translation import gettext_lazy as _
+from simple_history.models import HistoricalRecords
+
+from cluster_portal.core.working_hours import WorkingHours
+
+
+class Priority(models.TextChoices):
+    P1 = "P1", "P1"
+    P2 = "P2", "P2"
+    P3 = "P3", "P3"
+
+
+class IdleAction(models.TextChoices):
+    TERMINATE = "terminate", _("Terminate")
+    PAUSE = "pause", _("Pause")
+    WARN_ONLY = "warn_only", _("Warn only")
+
+
+def count(label: Any, default: int, most: int = 10_000, **options: Any) -> Any:
+    validators = [MinValueValidator(1), MaxValueValidator(most)]
+    return models.PositiveIntegerField(label, default=default, validators=validators, **options)
+
+
+def span(label: Any, **default: int) -> Any:
+    return models.DurationField(label, default=timedelta(**default))
+
+
+def wording(label: str, default: str) -> Any:
+    return models.CharField(label, max_length=200, default=default)
+
+
+def parse_dates(text: str) -> list[date]:
+    dates = []
+    for word in text.replace(",", " ").split():
+        try:
+            dates.append(date.fromisoformat(word))
+        except ValueError:
+            message = _("“%(text)s” is not a date. Write it as 2027-09-17.")
+            raise ValidationError(message, params={"text": word}) from None
+    return dates
+
+
+@cache
+def days_off(extra: str) -> Container[date]:
+    days = holidays.country_holidays("CL")
+    days.update(parse_dates(extra))
+    return days
+
+
+class Policy(models.Model):
+    # Requests
+    max_hours: int = count(_("longest continuous time, in hours"), 720, most=8760)
+    p1_es: str = wording("P1 (español)", "Estratégica, o con un plazo inamovible")
+    p1_en: str = wording("P1 (English)", "Strategic, or with a hard deadline")
+    p2_es: str = wording("P2 (español)", "Investigación habitual de un proyecto")
+    p2_en: str = wording("P2 (English)", "Ordinary project research")
+    p3_es: str = wording("P3 (español)", "Exploratoria")
+    p3_en: str = wording("P3 (English)", "Exploratory")
+
+    # Queue
+    work_opens = models.TimeField(_("working hours begin"), default=time(9))
+    work_closes = models.TimeField(_("working hours end"), default=time(18))
+    extra_holidays = models.TextField(
+        _("extra days off"),
+        blank=True,
+        validators=[parse_dates],
+        help_text=_("Besides Chile's public holidays. One date a line, such as 2027-09-17."),
+    )
+    holder_gap: timedelta = span(_("time between successive holders"), minutes=5)
+    firm_within: timedelta = span(_("a slot is firm once it starts within"), hours=24)
+    firm_after: timedelta = span(_("a slot is firm once it has waited"), days=7)
+    silent_after: timedelta = span(_("a silent node is unavailable after"), minutes=15)
+    occupied_after: timedelta = span(_("a stuck or occupied GPU is unavailable after"), minutes=30)
+
+    # Time limit and stopping
+    last_reminder: timedelta = span(_("last reminder, before the end"), hours=1)
+    kill_after: timedelta = span(_("time from TERM to KILL"), minutes=5)
+    stuck_after: timedelta = span(_("a stop alerts the sysadmins after"), minutes=10)
+
+    # Underutilization
+    idle_action = models.CharField(
+        _("action on an idle allocation"),
+        max_length=20,
+        choices=IdleAction,
+        default=IdleAction.TERMINATE,
+    )
+    idle_threshold: int = count(_("idle below this utilization, in %"), 10, most=100)
+    warn_after: int = count(_("warn after more than this many idle minutes"), 240)
+    remind_after: int = count(_("remind this many minutes after the warning"), 60)
+    act_after: int = count(_("act this many minutes after the warning"), 120)
+    correction_window: int = count(_("minutes averaged to see a correction"), 30)
+    idle_now_window: int = count(_("minutes averaged to see that it is idle now"), 5)
+    lapse_after: int = count(_("unknown minutes in a row that end a stretch"), 16)
+    copy_sysadmins_from: int = count(_("copy the sysadmins from warning number"), 3)
+    wait_after_termination: timedelta = span(_("wait after a termination"), hours=24)
+
+    # Readings
+    fresh_for: timedelta = span(_("a reading is fresh for"), minutes=3)
+    unaccepted_after: timedelta = span(
+        _("an unsent warning alerts the sysadmins after"), minutes=30
+    )
+    blind_minutes: int = count(_("unknown minutes that alert the sysadmins"), 12)
+    blind_window: int = count(_("…out of the last"), 60)
+    minute_seconds: int = count(
+        _("seconds in a judged minute"),
+        60,
+        most=60,
+        help_text=_("Leave it at 60, except to rehearse the rule: less makes its clocks run fast."),
+    )
+
+    history = HistoricalRecords()
+
+    class Meta:
+        verbose_name = _("policy")
+        verbose_name_plural = _("policy")
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_policy")]
+
+    def __str__(self) -> str:
+        return str(_("Rules in force"))
+
+    @classmethod
+    def current(cls) -> "Policy":
+        return cls.objects.get_or_create(pk=1)[0]
+
+    def clean(self) -> None:
+        for smaller, larger in [
+            ("work_opens", "work_closes"),
+            ("remind_after", "act_after"),
+            ("blind_minutes", "blind_window"),
+            ("minute", "fresh_for"),
+            ("minute", "silent_after"),
+        ]:
+            if getattr(self, smaller) >= getattr(self, larger):
+                message = _("This must be more than %(value)s.") % {"value": getattr(self, smaller)}
+                raise ValidationError({larger: message})
+
+    @property
+    def minute(self) -> timedelta:
+        return timedelta(seconds=self.minute_seconds)
+
+    @cached_property
+    def working_hours(self) -> WorkingHours:
+        zone = ZoneInfo(settings.TIME_ZONE)
+        return WorkingHours(zone, self.work_opens, self.work_closes, days_off(self.extra_holidays))
+
+    def describe(self, priority: str) -> str:
+        language = "en" if get_language() == "en" else "es"
+        return str(getattr(self, f"{priority.lower()}_{language}"))

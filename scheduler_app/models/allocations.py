@@ -1,0 +1,257 @@
+"""An allocation: hardware and time, planned on nodes and then bound to GPUs."""
+
+from datetime import datetime, timedelta
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.formats import one_line
+from cluster_portal.core.models import Person, Priority, Project
+from scheduler_app.planner import Share
+
+from .demand import HardwareDemand
+from .inventory import Gpu, Node
+
+
+class State(models.TextChoices):
+    QUEUED = "queued", _("Queued")
+    STARTING = "starting", _("Starting")
+    ACTIVE = "active", _("Active")
+    PAUSED = "paused", _("Paused")
+    STOPPING = "stopping", _("Stopping")
+    ENDED = "ended", _("Ended")
+
+
+WAITING = (State.QUEUED, State.STARTING)
+RUNNING = (State.ACTIVE, State.PAUSED)
+HOLDING = (*RUNNING, State.STOPPING)
+
+
+class EndReason(models.TextChoices):
+    RELEASED = "released", _("Released")
+    TIME_LIMIT = "time_limit", _("Time limit")
+    UNDERUTILIZATION = "underutilization", _("Underutilization")
+    MAINTENANCE = "maintenance", _("Maintenance")
+    NODE_FAILURE = "node_failure", _("Node failure")
+    CANCELLED = "cancelled", _("Cancelled")
+    STOPPED_BY_ADMIN = "stopped_by_admin", _("Stopped by a sysadmin")
+
+
+class AllocationQuerySet(models.QuerySet["Allocation"]):
+    def visible_to(self, person: Person) -> Self:
+        if person.is_staff:
+            return self.all()
+        return self.filter(project__in=Project.objects.with_member(person))
+
+    def waiting(self) -> Self:
+        return self.filter(state__in=WAITING)
+
+    def running(self) -> Self:
+        return self.filter(state__in=RUNNING)
+
+    def holding(self) -> Self:
+        return self.filter(state__in=HOLDING)
+
+    def live(self) -> Self:
+        return self.filter(state__in=(*WAITING, *HOLDING))
+
+    def for_lists(self) -> Self:
+        return self.select_related("project", "requester").prefetch_related("placements__node")
+
+
+class Allocation(HardwareDemand):
+    project = models.ForeignKey(
+        Project, models.PROTECT, related_name="allocations", verbose_name=_("project")
+    )
+    requester = models.ForeignKey(
+        Person, models.PROTECT, related_name="allocations", verbose_name=_("requester")
+    )
+    title = models.CharField(_("title"), max_length=200)
+    is_trial = models.BooleanField(_("trial"), default=False)
+    priority = models.CharField(_("priority"), max_length=2, choices=Priority, default=Priority.P2)
+    submitted_at = models.DateTimeField(_("submitted"), default=timezone.now)  # its rank
+    queued_at = models.DateTimeField(_("queued"), default=timezone.now)
+    duration = models.DurationField(_("continuous time"))
+    assigned_nodes = models.ManyToManyField(Node, blank=True, related_name="+")  # none: any
+    requeued_from = models.OneToOneField(
+        "self", models.PROTECT, null=True, blank=True, related_name="requeued_as"
+    )
+
+    state = models.CharField(
+        _("state"), max_length=10, choices=State, default=State.QUEUED, db_index=True
+    )
+    end_reason = models.CharField(_("end reason"), max_length=20, choices=EndReason, blank=True)
+
+    # The slot: planned while it waits, and actual from its start.
+    starts_at = models.DateTimeField(_("start"), null=True, blank=True)
+    ends_at = models.DateTimeField(_("end"), null=True, blank=True)
+    firm = models.BooleanField(_("firm"), default=False)
+    pinned = models.BooleanField(_("pinned"), default=False)
+    promised_at = models.DateTimeField(null=True, blank=True)  # the firm start, before any slip
+    wait_reason = models.CharField(max_length=20, blank=True)  # a planner.Reason
+    waits_for = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
+
+    # Intent. The state follows once a reading shows it.
+    pause_wanted = models.BooleanField(default=False)
+    ordered_at = models.DateTimeField(null=True, blank=True)  # the last pause, resume or stop
+    stopped_at = models.DateTimeField(null=True, blank=True)  # when its time stopped counting
+    term_sent_at = models.DateTimeField(null=True, blank=True)  # when a node was first told
+    ended_at = models.DateTimeField(_("ended"), null=True, blank=True, db_index=True)
+
+    ran_a_process = models.BooleanField(default=False)
+    exempt_until = models.DateTimeField(_("exempt until"), null=True, blank=True)
+    judged_from = models.DateTimeField(null=True, blank=True)  # a stretch starts afresh here
+    notices = models.JSONField(default=list, blank=True)  # mails that go out only once
+
+    objects = AllocationQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = _("allocation")
+        verbose_name_plural = _("allocations")
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(gpus__gte=1, duration__gt=timedelta(0)),
+                name="allocation_asks_something",
+            ),
+            models.CheckConstraint(
+                condition=~Q(state__in=HOLDING) | Q(starts_at__isnull=False, ends_at__isnull=False),
+                name="holder_has_a_slot",
+            ),
+            models.CheckConstraint(
+                condition=~Q(state="ended") | (Q(ended_at__isnull=False) & ~Q(end_reason="")),
+                name="end_has_a_time_and_reason",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"A-{self.pk} · {one_line(self.title)}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("allocation", args=[self.pk])
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in WAITING
+
+    @property
+    def is_running(self) -> bool:
+        return self.state in RUNNING
+
+    @property
+    def is_exempt(self) -> bool:
+        return self.exempt_until is not None and self.exempt_until > timezone.now()
+
+    @property
+    def misses_deadline(self) -> bool:
+        return bool(self.deadline and self.ends_at and self.ends_at > self.deadline)
+
+    @property
+    def remaining(self) -> timedelta:
+        if self.is_waiting or self.starts_at is None:
+            return self.duration
+        used = (self.stopped_at or timezone.now()) - self.starts_at
+        return max(timedelta(seconds=int((self.duration - used).total_seconds())), timedelta(0))
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [placement.node for placement in self.placements.all()]
+
+    @property
+    def node_names(self) -> str:
+        return " + ".join(sorted(node.name for node in self.nodes))
+
+    def bound_gpus(self) -> models.QuerySet[Gpu]:
+        """The GPUs that it holds, or held."""
+        return Gpu.objects.filter(holdings__allocation=self).select_related("node")
+
+    def unix_names(self) -> set[str]:
+        """The team's accounts: the project's current members', and always the requester's."""
+        members = self.project.members().values_list("unix_name", flat=True)
+        return {self.requester.unix_name, *members} - {""}
+
+    def contacts(self) -> list[Person]:
+        return [self.requester, self.project.pi]
+
+    def may_be_managed_by(self, person: Person) -> bool:
+        if person.is_sysadmin or self.project.is_led_by(person):
+            return True
+        return person == self.requester and self.project.has_member(person)
+
+    def first_notice(self, notice: str) -> bool:
+        """True only the first time that it is asked about `notice`. Call it under the lock."""
+        if notice in self.notices:
+            return False
+        self.notices.append(notice)
+        self.save(update_fields=["notices"])
+        return True
+
+    def forget_notice(self, notice: str) -> None:
+        if notice in self.notices:
+            self.notices.remove(notice)
+            self.save(update_fields=["notices"])
+
+
+class Placement(models.Model):
+    """An allocation's part of one node."""
+
+    allocation = models.ForeignKey(Allocation, models.CASCADE, related_name="placements")
+    node = models.ForeignKey(Node, models.PROTECT, related_name="placements")
+    gpus = models.PositiveIntegerField()
+    cpus = models.PositiveIntegerField()
+    ram_gb = models.PositiveIntegerField()
+    storage_gb = models.PositiveIntegerField()
+
+    class Meta:
+        ordering = ["node_id"]
+        constraints = [
+            models.UniqueConstraint(fields=["allocation", "node"], name="one_placement_per_node")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.node} × {self.gpus}"
+
+    @property
+    def share(self) -> Share:
+        return Share(self.gpus, self.cpus, self.ram_gb, self.storage_gb)
+
+
+class Holding(models.Model):
+    """A GPU bound to an allocation, from its start until it is given back."""
+
+    allocation = models.ForeignKey(Allocation, models.CASCADE, related_name="holdings")
+    gpu = models.ForeignKey(Gpu, models.PROTECT, related_name="holdings")
+    released_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["gpu"], condition=Q(released_at=None), name="one_live_holder_per_gpu"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.gpu} · {self.allocation}"
+
+
+class WaitQuerySet(models.QuerySet["Wait"]):
+    def in_force(self, now: datetime) -> Self:
+        return self.filter(until__gt=now, lifted_at=None)
+
+
+class Wait(models.Model):
+    """After a termination, the requester gets no new slot until this ends or is lifted."""
+
+    allocation = models.OneToOneField(Allocation, models.CASCADE, related_name="wait")
+    person = models.ForeignKey(Person, models.CASCADE, related_name="waits")
+    until = models.DateTimeField(db_index=True)
+    lifted_at = models.DateTimeField(null=True)
+
+    objects = WaitQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"{self.person} · {self.until}"

@@ -1,0 +1,53 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.models import Person
+
+from .allocations import Allocation
+
+
+class Extension(models.Model):
+    """More time for a running allocation, as asked for and as decided."""
+
+    class State(models.TextChoices):
+        PENDING = "pending", _("Pending")
+        GRANTED = "granted", _("Granted")
+        DENIED = "denied", _("Denied")
+        LAPSED = "lapsed", _("Lapsed")
+
+    allocation = models.ForeignKey(
+        Allocation, models.CASCADE, related_name="extensions", verbose_name=_("allocation")
+    )
+    asked_by = models.ForeignKey(
+        Person, models.PROTECT, related_name="+", verbose_name=_("asked for by")
+    )
+    asked_at = models.DateTimeField(_("asked for"), default=timezone.now)
+    duration = models.DurationField(_("extra time"))
+    justification = models.TextField(_("technical justification"))
+    state = models.CharField(_("state"), max_length=10, choices=State, default=State.PENDING)
+    granted = models.DurationField(_("time granted"), null=True, blank=True)
+    decided_by = models.ForeignKey(
+        Person,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="+",
+        verbose_name=_("decided by"),
+    )
+    decided_at = models.DateTimeField(_("decided"), null=True, blank=True)
+    reason = models.TextField(_("reason"), blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = _("extension")
+        verbose_name_plural = _("extensions")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["allocation"], condition=Q(state="pending"), name="one_pending_extension"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return str(self.allocation)

@@ -1,0 +1,133 @@
+"""Nodes and their GPUs, each with what was last observed of it."""
+
+from datetime import datetime
+
+from django.core.validators import MinValueValidator, RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+
+class Fault(models.TextChoices):
+    NO_LIBRARY = "no_library", _("The NVIDIA driver's library (NVML) is not installed")
+    NO_DRIVER = "no_driver", _("The NVIDIA driver is not loaded")
+    VERSION_MISMATCH = "version_mismatch", _("Driver and library versions differ: reboot the node")
+    NO_GPUS = "no_gpus", _("The driver lists no GPU")
+    HUNG = "hung", _("NVML does not answer")
+    GPU_LOST = "gpu_lost", _("The driver has lost this GPU")
+    NOT_SUPPORTED = "not_supported", _("Utilization is not supported (MIG mode?)")
+    OTHER = "other", _("NVML reported an error: see the worker's log")
+
+
+class Node(models.Model):
+    """A GPU server. Its GPUs are all of one model."""
+
+    class Backend(models.TextChoices):
+        DIRECT = "direct", _("Direct")
+        SLURM = "slurm", "Slurm"
+
+    name = models.CharField(
+        _("name"),
+        max_length=64,
+        unique=True,
+        validators=[
+            RegexValidator(r"^[A-Za-z0-9][A-Za-z0-9._-]*\Z", _("Use letters, digits, . _ and -."))
+        ],
+    )
+    backend = models.CharField(
+        _("backend"), max_length=10, choices=Backend, default=Backend.DIRECT, editable=False
+    )
+    exclusive = models.BooleanField(
+        _("exclusive"), default=False, help_text=_("One allocation at a time.")
+    )
+    gpu_model = models.CharField(_("GPU model"), max_length=60, blank=True)
+    vram_gb = models.PositiveIntegerField(
+        _("VRAM per GPU (GB)"),
+        default=0,
+        help_text=_("The size as sold, which is more than the driver reports."),
+    )
+    cpus = models.PositiveIntegerField(_("CPU cores"), default=0)
+    ram_gb = models.PositiveIntegerField(_("RAM (GB)"), default=0)
+    storage_gb = models.PositiveIntegerField(
+        _("storage (GB)"),
+        default=1000,
+        validators=[MinValueValidator(1)],
+        help_text=_("The space that allocations may book."),
+    )
+    enforced_since = models.DateTimeField(_("enforced since"), null=True, editable=False)
+    token_hash = models.CharField(max_length=64, blank=True, editable=False, db_index=True)
+    is_local = models.BooleanField(default=False, editable=False)  # its worker is part of `serve`
+
+    # What its worker last said
+    seen_at = models.DateTimeField(_("last report"), null=True, editable=False)
+    reported_until = models.DateTimeField(null=True, editable=False)  # end of its latest minute
+    fault = models.CharField(_("fault"), max_length=20, choices=Fault, blank=True, editable=False)
+    hostname = models.CharField(_("host name"), max_length=255, blank=True, editable=False)
+    driver = models.CharField(_("driver"), max_length=80, blank=True, editable=False)
+    worker_user = models.CharField(max_length=255, blank=True, editable=False)
+    signals_everyone = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = _("node")
+        verbose_name_plural = _("nodes")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:scheduler_app_node_change", args=[self.pk])
+
+    @property
+    def enforced(self) -> bool:
+        return self.enforced_since is not None
+
+    def can_signal(self, unix_name: str) -> bool:
+        return self.signals_everyone or unix_name == self.worker_user
+
+
+class Gpu(models.Model):
+    class Status(models.TextChoices):
+        DISCOVERED = "discovered", _("Awaiting confirmation")
+        CONFIRMED = "confirmed", _("Confirmed")
+        RETIRED = "retired", _("Retired")
+
+    node = models.ForeignKey(Node, models.CASCADE, related_name="gpus", verbose_name=_("node"))
+    uuid = models.CharField("UUID", max_length=96)
+    status = models.CharField(_("status"), max_length=20, choices=Status, default=Status.DISCOVERED)
+
+    # What the node last said. The index is for people: it can change at any reboot.
+    index = models.PositiveIntegerField(_("index"))
+    name = models.CharField(_("name"), max_length=96, blank=True)
+    memory_mib = models.PositiveIntegerField(_("memory (MiB)"), null=True)
+    fault = models.CharField(_("fault"), max_length=20, choices=Fault, blank=True)
+    processes = models.JSONField(null=True)  # null after a failed listing, which is not empty
+    observed_at = models.DateTimeField(null=True)  # of the last listing that succeeded
+    busy_since = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["node_id", "index", "id"]
+        verbose_name = "GPU"
+        verbose_name_plural = _("GPUs")
+        constraints = [
+            models.UniqueConstraint(fields=["node", "uuid"], name="one_row_per_gpu_and_node"),
+            models.UniqueConstraint(
+                fields=["uuid"], condition=Q(status="confirmed"), name="gpu_confirmed_on_one_node"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.node} · GPU {self.index}"
+
+    def seen_after(self, moment: datetime) -> bool:
+        """Whether `processes` comes from a listing made after `moment`."""
+        if self.processes is None or self.observed_at is None:
+            return False
+        return self.observed_at > moment
+
+    def free_for(self, unix_names: set[str]) -> bool:
+        """Whether its last listing showed nobody else's processes."""
+        return self.processes is not None and all(
+            process["user"] in unix_names and not process["protected"] for process in self.processes
+        )

@@ -1,0 +1,87 @@
+"""The earliest place on the board for one claim."""
+
+from collections.abc import Callable, Iterable
+from heapq import merge
+
+from .board import Board, Opening
+from .fit import misfit, share, spans_nodes
+from .values import FOREVER, Demand, Machine, Share
+
+Place = tuple[int, dict[int, Share]]  # a start, and the share of each node
+Group = dict[Machine, Share]  # kinds of node among which one slot may be spread
+
+
+class Search:
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self._groups: dict[Demand, list[Group]] = {}
+
+    def earliest(
+        self,
+        demand: Demand,
+        length: int,
+        floor: int,
+        next_start: Callable[[int], int],
+        only_on: frozenset[int] = frozenset(),
+        before: int = FOREVER,
+        cut_at: int = FOREVER,
+    ) -> Place | None:
+        """The first start that is allowed, from `floor` and short of `before`.
+
+        Ties go to the tightest fit. On given nodes, the hardware need be free only until `cut_at`.
+        """
+        floor = next_start(floor)
+        best = None
+        for group in self._groups_for(demand):
+            if floor >= before:
+                break
+            openings = self._openings(group, only_on, length, floor, before)
+            chosen: list[Opening] = []
+            start = floor
+            for opening in openings:
+                opens, _free, closes, _node = opening
+                if closes < min(max(opens, start) + length, cut_at):
+                    continue
+                if opens > start:
+                    start = next_start(opens)
+                if start >= before:
+                    break
+                chosen = [o for o in (*chosen, opening) if o[2] >= min(start + length, cut_at)]
+                if shares := self._enough(demand, group, chosen):
+                    best, before = (start, shares), start
+                    break
+        return best
+
+    def _groups_for(self, demand: Demand) -> list[Group]:
+        """Tightest first: least VRAM, then fewest GPUs."""
+        if demand not in self._groups:
+            whole = spans_nodes(demand, self.board.pools)
+            groups: dict[object, Group] = {}
+            for machine in sorted(self.board.pools, key=lambda m: (m.vram_gb, m.gpus, m)):
+                if not misfit(demand, machine, whole):
+                    key = (machine.gpu_model.casefold(), machine.vram_gb) if whole else machine
+                    groups.setdefault(key, {})[machine] = share(demand, machine, whole)
+            self._groups[demand] = list(groups.values())
+        return self._groups[demand]
+
+    def _openings(
+        self, group: Group, only_on: frozenset[int], length: int, floor: int, before: int
+    ) -> Iterable[Opening]:
+        board = self.board
+        if only_on:
+            nodes = [node for node in only_on if board.machines.get(node) in group]
+            return merge(*(board.timelines[n].openings(group[board.machines[n]]) for n in nodes))
+        return merge(*(board.openings(m, need, length, floor, before) for m, need in group.items()))
+
+    def _enough(
+        self, demand: Demand, group: Group, chosen: list[Opening]
+    ) -> dict[int, Share] | None:
+        """As few of the chosen nodes as hold the demand."""
+        offered = [(node, group[self.board.machines[node]]) for *_, node in chosen]
+        shares, missing = {}, demand.gpus
+        for node, part in sorted(offered, key=lambda offer: -offer[1].gpus):
+            shares[node] = part
+            missing -= part.gpus
+            if missing <= 0:
+                return shares
+        return None
