@@ -1,0 +1,94 @@
+"""The worker's only connection: it posts a report, and the reply is all that it ever obeys."""
+
+import re
+import ssl
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import httpx
+
+from monitoring_app.node.protocol import REPORT_PATH, Order, Reply, Report
+
+TIMEOUT_SECONDS = 5.0
+SHORTEST_SAMPLE_SECONDS = 0.2
+
+
+class PortalError(Exception):
+    """The report may not have arrived. The message is for the node's sysadmin."""
+
+
+class Refused(PortalError):
+    """The portal will not take this report as it is."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply, tied to this node's monotonic clock."""
+
+    received: float
+    offset: float  # add it to a monotonic time to get the portal's
+    minute_seconds: int
+    sample_seconds: float
+    report_by: float
+    orders: list[Order]
+    orders_expire: float
+
+
+def read_token(file: Path) -> str:
+    try:
+        token = file.read_text(errors="replace").strip()
+    except OSError as error:
+        raise PortalError(f"Cannot read the token file {file}: {error.strerror}") from error
+    if not re.fullmatch(r"[!-~]+", token):
+        raise PortalError(f"The token file {file} must hold this node's token and nothing else")
+    return token
+
+
+class Portal:
+    def __init__(self, url: str, token_file: Path, ca_file: Path | None) -> None:
+        self.url = url.rstrip("/")
+        self.token_file = token_file
+        self.client = httpx.Client(
+            verify=ssl.create_default_context(cafile=ca_file),
+            timeout=TIMEOUT_SECONDS,
+            trust_env=False,  # a proxy named in the environment would see the token
+        )
+
+    def send(self, report: Report) -> Answer:
+        # Read each time, so that a replaced token needs no restart.
+        headers = {"Authorization": f"Bearer {read_token(self.token_file)}"}
+        sent = time.monotonic()
+        try:
+            response = self.client.post(self.url + REPORT_PATH, json=report, headers=headers)
+        except httpx.HTTPError as error:
+            raise PortalError(f"Cannot reach the portal at {self.url}: {error}") from error
+        status = response.status_code
+        if status in (401, 403):
+            raise PortalError(
+                f"The portal refused this node's token ({status}). Make a new one on the node's "
+                f"page in the admin, and put it in {self.token_file}"
+            )
+        if status in (400, 413):
+            detail = " ".join(response.text.split())[:300]
+            raise Refused(f"The portal refused a report ({status}): {detail}")
+        if not response.is_success:
+            raise PortalError(f"The portal at {self.url} answered {status}")
+        try:
+            return parse(response.json(), sent, time.monotonic())
+        except (KeyError, TypeError, ValueError) as error:
+            raise PortalError(f"{self.url} did not answer like a portal: {error!r}") from error
+
+
+def parse(reply: Reply, sent: float, received: float) -> Answer:
+    return Answer(
+        received=received,
+        # The portal read its clock before we received this, so our estimate is never ahead of it.
+        offset=datetime.fromisoformat(reply["now"]).timestamp() - received,
+        minute_seconds=max(int(reply["minute_seconds"]), 1),
+        sample_seconds=max(reply["sample_seconds"], SHORTEST_SAMPLE_SECONDS),
+        report_by=sent + reply["report_seconds"],
+        orders=list(reply["orders"]),
+        orders_expire=sent + reply["valid_seconds"],
+    )

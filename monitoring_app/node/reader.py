@@ -1,0 +1,109 @@
+"""Reads NVML: one snapshot, as a line of JSON, for each line on standard input.
+
+It is a process of its own because a call into the driver can hang past any signal handler. It
+needs only nvidia-ml-py and psutil: `echo | python -m monitoring_app.node.reader`.
+"""
+
+import ctypes
+import json
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import pynvml
+
+from monitoring_app.node.processes import find, user_name
+from monitoring_app.node.protocol import Fault
+from monitoring_app.node.snapshot import SeenGpu, SeenProcess, Snapshot
+
+MIB = 2**20
+PR_SET_PDEATHSIG = 1
+FAULTS: dict[int, Fault] = {
+    pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: "no_library",
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: "no_driver",
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: "version_mismatch",
+    pynvml.NVML_ERROR_GPU_IS_LOST: "gpu_lost",
+    pynvml.NVML_ERROR_NOT_SUPPORTED: "not_supported",
+}
+
+T = TypeVar("T")
+
+
+def attempt(call: Callable[..., T], *args: object) -> tuple[T | None, Fault]:
+    try:
+        return call(*args), ""
+    except pynvml.NVMLError as error:
+        return None, FAULTS.get(error.value, "other")
+    except UnicodeDecodeError:
+        return None, "other"
+
+
+def read_node() -> Snapshot:
+    driver, _ = attempt(pynvml.nvmlSystemGetDriverVersion)
+    count, fault = attempt(pynvml.nvmlDeviceGetCount)
+    gpus = []
+    for index in range(count or 0):
+        gpu, gpu_fault = attempt(read_gpu, index)
+        if gpu:
+            gpus.append(gpu)
+        # A GPU that cannot give its UUID has no row to carry its fault.
+        fault = fault or gpu_fault
+    return {"driver": driver or "", "fault": "no_gpus" if count == 0 else fault, "gpus": gpus}
+
+
+def read_gpu(index: int) -> SeenGpu:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    uuid = pynvml.nvmlDeviceGetUUID(handle)
+    name, _ = attempt(pynvml.nvmlDeviceGetName, handle)
+    rates, rates_fault = attempt(pynvml.nvmlDeviceGetUtilizationRates, handle)
+    memory, _ = attempt(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2)
+    milliwatts, _ = attempt(pynvml.nvmlDeviceGetPowerUsage, handle)
+    processes, listing_fault = attempt(read_processes, handle)
+    return {
+        "uuid": uuid,
+        "index": index,
+        "name": name or "",
+        "fault": rates_fault or listing_fault,
+        "utilization": None if rates is None else rates.gpu,
+        "total_mib": None if memory is None else memory.total // MIB,
+        "used_mib": None if memory is None else memory.used // MIB,
+        "power_w": None if milliwatts is None else milliwatts / 1000,
+        "processes": processes,
+    }
+
+
+def read_processes(handle: object) -> list[SeenProcess]:
+    seen = [describe(each) for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)]
+    if any(process["identity"] is None for process in seen):
+        # One that ended since the listing must not be reported as a stranger on the GPU.
+        left = {each.pid for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)}
+        seen = [process for process in seen if process["identity"] or process["pid"] in left]
+    return sorted(seen, key=lambda process: process["pid"])
+
+
+def describe(listed: Any) -> SeenProcess:
+    found = find(listed.pid)
+    identity = found[1] if found else None
+    return {
+        "pid": listed.pid,
+        "user": user_name(identity["uid"]) if identity else "",
+        "identity": identity,
+        "memory_mib": None if listed.usedGpuMemory is None else listed.usedGpuMemory // MIB,
+    }
+
+
+def main() -> None:
+    # Inside a hung call, it would never notice that its input has closed.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    fault: Fault = "no_driver"
+    for _request in sys.stdin:
+        if fault:
+            _, fault = attempt(pynvml.nvmlInit)
+        snapshot: Snapshot = {"driver": "", "fault": fault, "gpus": []} if fault else read_node()
+        sys.stdout.write(json.dumps(snapshot) + "\n")
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

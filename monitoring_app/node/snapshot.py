@@ -1,0 +1,66 @@
+"""One reading of every GPU, as the reader hands it to the worker."""
+
+from typing import TypedDict
+
+from monitoring_app.node.processes import Identity
+from monitoring_app.node.protocol import Fault, GpuState, Process
+
+
+class SeenProcess(TypedDict):
+    pid: int
+    user: str
+    identity: Identity | None
+    memory_mib: int | None
+
+
+class SeenGpu(TypedDict):
+    uuid: str
+    index: int
+    name: str
+    fault: Fault
+    utilization: int | None  # as the driver gave it, which may be outside 0–100
+    total_mib: int | None
+    used_mib: int | None
+    power_w: float | None
+    processes: list[SeenProcess] | None
+
+
+class Snapshot(TypedDict):
+    driver: str
+    fault: Fault
+    gpus: list[SeenGpu]
+
+
+def unreadable(gpu: SeenGpu, fault: Fault) -> SeenGpu:
+    """A GPU seen earlier, with nothing left of that reading but what it is."""
+    return {
+        **gpu,
+        "fault": fault,
+        "utilization": None,
+        "used_mib": None,
+        "power_w": None,
+        "processes": None,
+    }
+
+
+def gpu_state(gpu: SeenGpu) -> GpuState:
+    processes = gpu["processes"]
+    return {
+        "uuid": gpu["uuid"],
+        "index": gpu["index"],
+        "name": gpu["name"],
+        "memory_mib": gpu["total_mib"],
+        "fault": gpu["fault"],
+        "processes": None if processes is None else [_process_state(each) for each in processes],
+    }
+
+
+def _process_state(process: SeenProcess) -> Process:
+    identity = process["identity"]
+    return {
+        "pid": process["pid"],
+        "user": process["user"],
+        "protected": identity is None or identity["protected"],
+        "stopped": identity is not None and identity["stopped"],
+        "memory_mib": process["memory_mib"],
+    }

@@ -1,0 +1,136 @@
+"""`cluster-portal node_worker`: the Celery worker on each GPU node.
+
+Its broker is its own memory, since whoever could write to a shared one could give orders to root.
+"""
+
+import argparse
+import ipaddress
+import logging
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+import httpx
+from celery import Celery, bootsteps
+from celery.exceptions import WorkerShutdown
+from celery.signals import task_postrun
+from celery.worker import state
+
+from monitoring_app.node.portal import Portal, PortalError, read_token
+from monitoring_app.node.sampler import Sampler
+from monitoring_app.node.watch import Watch
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def main(argv: list[str]) -> int:
+    portal = portal_from(argv)
+    logging.basicConfig(format="%(asctime)s node_worker: %(message)s", level=logging.WARNING)
+    logging.getLogger(__package__).setLevel(logging.INFO)
+    # These outrank any setting, and on the portal's own host they name the portal's broker.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
+    for number in STOP_SIGNALS:
+        signal.signal(number, shut_down)
+    # The worker without its command-line shell: no banner, and no warning against running as root.
+    worker = make_app(portal).WorkController(
+        pool_cls="solo",
+        concurrency=1,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)
+
+
+def shut_down(*_: object) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    state.should_stop = os.EX_OK  # in case the exception lands somewhere that swallows it
+    raise WorkerShutdown(os.EX_OK)
+
+
+def make_app(portal: Portal) -> Celery:
+    app = Celery("node_worker", broker="memory://localhost", fixups=[])
+    app.conf.update(
+        accept_content=["json"],
+        broker_transport_options={"polling_interval": 0.1},
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+    )
+    sampler = Sampler()
+    watch = Watch(sampler, portal)
+
+    class Sampling(bootsteps.StartStopStep):
+        """Owns the reader, and the timer that repeats the task at the portal's pace."""
+
+        requires = ("celery.worker.components:Pool", "celery.worker.components:Timer")
+
+        def start(self, worker: Any) -> None:
+            self.timer = worker.timer
+            self.due = time.monotonic()
+            task_postrun.connect(self.queue_next)
+            poll.delay()
+
+        def queue_next(self, **_: object) -> None:
+            # Only once a round is over, well or badly, so that slow rounds never pile up.
+            now = time.monotonic()
+            self.due = max(self.due + watch.sample_seconds, now)
+            self.timer.call_after(self.due - now, poll.delay)
+
+        def stop(self, worker: Any) -> None:
+            sampler.stop()
+
+        terminate = stop
+
+    @app.task(name="poll_gpus", shared=False)
+    def poll() -> None:
+        watch.poll()
+
+    app.steps["worker"].add(Sampling)
+    return app
+
+
+def portal_from(argv: list[str]) -> Portal:
+    parser = argparse.ArgumentParser(
+        prog="cluster-portal node_worker",
+        description="Read this node's GPUs, report them to the portal and carry out its orders.",
+    )
+    add = parser.add_argument
+    add("--portal", required=True, metavar="URL", help="the portal's address")
+    add("--token-file", required=True, type=Path, metavar="FILE", help="holds this node's token")
+    add("--ca-file", type=Path, metavar="FILE", help="trust this CA instead of the system's")
+    add("--allow-http", action="store_true", help="accept plain HTTP to another machine")
+    options = parser.parse_args(argv)
+    try:
+        check_address(options.portal, options.allow_http)
+        read_token(options.token_file)
+        return Portal(options.portal, options.token_file, options.ca_file)
+    except PortalError as error:
+        parser.exit(2, f"{error}\n")
+    except OSError as error:
+        parser.exit(2, f"Cannot load the CA file {options.ca_file}: {error.strerror}\n")
+
+
+def check_address(address: str, allow_http: bool) -> None:
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL as error:
+        raise PortalError(f"--portal {address} is not an address: {error}") from error
+    if url.scheme not in ("http", "https") or not url.host:
+        raise PortalError(f"--portal {address} is not an address like https://portal.example.org")
+    if url.scheme == "http" and not (allow_http or is_loopback(url.host)):
+        raise PortalError(
+            "Over plain HTTP, anyone on the network could read this node's token and order its "
+            "jobs stopped. Use https:// (with --ca-file for a private CA), or pass --allow-http."
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

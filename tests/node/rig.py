@@ -1,0 +1,202 @@
+"""Real jobs, a real worker, and a small portal on loopback that speaks the protocol."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import psutil
+
+from monitoring_app.node.protocol import REPORT_PATH
+
+# Numbers with no passwd entry, so that the machine's accounts stay as they are.
+MEMBER = 54321
+STRANGER = 54322
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def read_once(nvml):
+    command = [sys.executable, "-m", "monitoring_app.node.reader"]
+    output = subprocess.check_output(command, input=b"\n", env=os.environ | nvml.env, timeout=60)
+    return json.loads(output)
+
+
+def order(action, gpus, users=(MEMBER,), spared=()):
+    return {
+        "allocation": 7,
+        "action": action,
+        "gpus": list(gpus),
+        "users": [str(user) for user in users],
+        "spared_gpus": list(spared),
+    }
+
+
+class Job:
+    """A shell that notes each TERM and carries on, as a job does while it checkpoints."""
+
+    SCRIPT = 'trap "echo TERM" TERM; trap "echo mark" USR1; echo mark; while :; do sleep 0.02; done'
+
+    def __init__(self, uid=MEMBER, wrapper=()):
+        if wrapper:
+            command = [*wrapper, "setpriv", f"--reuid={uid}", "sh", "-c", self.SCRIPT]
+        else:
+            command = ["sh", "-c", self.SCRIPT]
+        self.child = subprocess.Popen(
+            command,
+            user=None if wrapper else uid,
+            cwd="/",
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        assert self.child.stdout.readline() == "mark\n"
+        top = psutil.Process(self.child.pid)
+        self.process = top if top.uids().real == uid else top.children()[0]
+        self.pid = self.process.pid
+        self.heard = 0
+
+    @property
+    def stopped(self):
+        return self.process.status() == psutil.STATUS_STOPPED
+
+    def terms(self):
+        """How many TERMs it has handled, all those already sent included."""
+        # The shell runs pending traps in the order of their numbers, so one mark could overtake.
+        for _ in range(2):
+            self.process.send_signal(signal.SIGUSR1)
+            while (line := self._line()) != "mark\n":
+                assert line == "TERM\n"
+                self.heard += 1
+        return self.heard
+
+    def _line(self):
+        # A stopped job would never answer: end it, which fails the test, instead of hanging.
+        watchdog = threading.Timer(30, self.end)
+        watchdog.start()
+        try:
+            return self.child.stdout.readline()
+        finally:
+            watchdog.cancel()
+
+    def end(self):
+        if self.child.poll() is None:
+            os.killpg(self.child.pid, signal.SIGKILL)
+        self.child.wait()
+
+
+class StandInPortal:
+    def __init__(self, tls=None):
+        self.token = "first-token"
+        self.skew = 0  # how far its clock is ahead of this machine's
+        self.pace = {
+            "minute_seconds": 1,
+            "sample_seconds": 0.2,
+            "report_seconds": 1,
+            "valid_seconds": 60,
+        }
+        self.orders = []
+        self.status = lambda report: 200
+        self.body = None  # sent in place of the reply
+        self.calls = []
+        portal = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                status, body = portal.answer(self.path, self.headers["Authorization"], report)
+                with suppress(OSError):
+                    self.send_response(status)
+                    self.send_header("Content-Length", str(len(body)))
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *args):
+                pass
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server.server_port}"
+        threading.Thread(target=self.server.serve_forever, args=[0.02], daemon=True).start()
+
+    def answer(self, path, authorization, report):
+        now = datetime.fromtimestamp(time.time() + self.skew, UTC)
+        status = self.status(report) if authorization == f"Bearer {self.token}" else 401
+        if path != REPORT_PATH:
+            status = 404
+        reply = {"now": now.isoformat(), **self.pace, "orders": self.orders}
+        body = self.body or json.dumps(reply if status == 200 else {"detail": "no"}).encode()
+        self.calls.append(SimpleNamespace(now=now, status=status, report=report))
+        return status, body
+
+    @property
+    def reports(self):
+        return [call.report for call in self.calls if call.status == 200]
+
+    @property
+    def readings(self):
+        return [reading for report in self.reports for reading in report["readings"]]
+
+    def next_report(self, matching=lambda report: True):
+        seen = len(self.reports)
+        return until(lambda: next(filter(matching, self.reports[seen:]), None))
+
+    def await_calls(self, count):
+        wanted = len(self.calls) + count
+        until(lambda: len(self.calls) >= wanted)
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()
+
+
+class Worker:
+    def __init__(self, folder, portal, env, flags=()):
+        self.token_file = folder / "token"
+        self.token_file.write_text(portal.token + "\n")
+        self.cwd = folder / "cwd"
+        self.cwd.mkdir(exist_ok=True)
+        self.log_file = folder / "worker.log"
+        command = [sys.executable, "-P", "-m", "cluster_portal", "node_worker"]
+        with self.log_file.open("w") as log:
+            self.child = subprocess.Popen(
+                [*command, "--portal", portal.url, "--token-file", self.token_file, *flags],
+                env=os.environ | env,
+                cwd=self.cwd,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.process = psutil.Process(self.child.pid)
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def reader(self):
+        return until(self.process.children)[0]
+
+    def end(self):
+        self.child.kill()
+        self.child.wait()

@@ -1,0 +1,121 @@
+import subprocess
+import sys
+
+import pytest
+
+from monitoring_app.node.snapshot import gpu_state
+from tests.node.rig import MEMBER, read_once, until
+from tests.support.nvml import (
+    DRIVER_NOT_LOADED,
+    GPU_IS_LOST,
+    NO_PERMISSION,
+    NOT_SUPPORTED,
+    UNKNOWN,
+    VERSION_MISMATCH,
+)
+
+
+def listing(nvml):
+    return gpu_state(read_once(nvml)["gpus"][0])["processes"]
+
+
+def test_a_snapshot_has_each_gpus_figures(nvml):
+    nvml.set(1, name="NVIDIA A40", utilization=87, total_mib=46068, used_mib=30000, power_w=251.5)
+    snapshot = read_once(nvml)
+    assert (snapshot["driver"], snapshot["fault"]) == (nvml.driver, "")
+    assert snapshot["gpus"][1] == {
+        "uuid": nvml.uuids[1],
+        "index": 1,
+        "name": "NVIDIA A40",
+        "fault": "",
+        "utilization": 87,
+        "total_mib": 46068,
+        "used_mib": 30000,
+        "power_w": 251.5,
+        "processes": [],
+    }
+
+
+@pytest.mark.parametrize(
+    ("error", "fault"),
+    [(DRIVER_NOT_LOADED, "no_driver"), (VERSION_MISMATCH, "version_mismatch"), (UNKNOWN, "other")],
+)
+def test_a_failed_start_names_its_cause(nvml, error, fault):
+    nvml.set_node(errors={"init": error})
+    assert read_once(nvml) == {"driver": "", "fault": fault, "gpus": []}
+
+
+def test_a_library_that_does_not_load_is_a_fault(nvml):
+    nvml.library.write_text("not a library")
+    assert read_once(nvml)["fault"] == "no_library"
+
+
+def test_a_driver_without_gpus_is_a_fault(nvml):
+    nvml.set_node(gpus=[])
+    assert read_once(nvml)["fault"] == "no_gpus"
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "changes"),
+    [
+        ("utilization", NOT_SUPPORTED, {"utilization": None, "fault": "not_supported"}),
+        ("processes", NO_PERMISSION, {"processes": None, "fault": "other"}),
+        ("memory", UNKNOWN, {"total_mib": None, "used_mib": None}),
+        ("power", NOT_SUPPORTED, {"power_w": None}),
+    ],
+)
+def test_an_error_costs_one_field_of_one_gpu(nvml, call, error, changes):
+    first, second = read_once(nvml)["gpus"]
+    nvml.set(0, errors={call: error})
+    assert read_once(nvml)["gpus"] == [first | changes, second]
+
+
+def test_a_lost_gpu_does_not_hide_the_others(nvml):
+    nvml.set(0, errors={"handle": GPU_IS_LOST})
+    snapshot = read_once(nvml)
+    assert snapshot["fault"] == "gpu_lost"
+    assert [(gpu["uuid"], gpu["fault"]) for gpu in snapshot["gpus"]] == [(nvml.uuids[1], "")]
+
+
+def test_a_garbled_name_costs_only_the_name(nvml):
+    nvml.set(0, name="\udcf8\udcff", utilization=40)
+    gpu = read_once(nvml)["gpus"][0]
+    assert (gpu["name"], gpu["utilization"], gpu["fault"]) == ("", 40, "")
+
+
+def test_an_owner_without_a_name_goes_by_number(nvml, start_job):
+    job = start_job()
+    nvml.set(0, pids=[job.pid], process_mib=None)
+    assert listing(nvml) == [
+        {
+            "pid": job.pid,
+            "user": str(MEMBER),
+            "protected": False,
+            "stopped": False,
+            "memory_mib": None,
+        }
+    ]
+
+
+def test_a_process_shows_as_stopped_and_then_as_gone(nvml, start_job):
+    job = start_job()
+    nvml.set(0, pids=[job.pid])
+    job.process.suspend()
+    until(lambda: job.stopped)
+    assert listing(nvml)[0]["stopped"]
+    job.end()
+    assert listing(nvml) == []
+
+
+def test_a_pid_that_names_no_process_still_occupies_the_gpu(nvml):
+    nvml.set(0, ghost_pids=[0, 2**22 + 1, 4294967295])
+    assert [(each["user"], each["protected"]) for each in listing(nvml)] == [("", True)] * 3
+
+
+def test_reading_and_signalling_need_neither_celery_nor_httpx_nor_django():
+    code = (
+        "import sys, monitoring_app.node.reader, monitoring_app.node.signals; print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "pynvml" in loaded
+    assert not loaded & {"celery", "httpx", "django"}
