@@ -55,7 +55,7 @@ def order(action, gpus, users=(MEMBER,), spared=()):
 class Job:
     """A shell that notes each TERM and carries on, as a job does while it checkpoints."""
 
-    SCRIPT = 'trap "echo TERM" TERM; trap "echo mark" USR1; echo mark; while :; do sleep 0.02; done'
+    SCRIPT = 'trap "echo TERM" TERM; trap "echo mark" URG; echo mark; while :; do sleep 0.02; done'
 
     def __init__(self, uid=MEMBER, wrapper=()):
         if wrapper:
@@ -82,9 +82,9 @@ class Job:
 
     def terms(self):
         """How many TERMs it has handled, all those already sent included."""
-        # The shell runs pending traps in the order of their numbers, so one mark could overtake.
+        # The shell runs pending traps in the order of their numbers, and URG comes after TERM.
         for _ in range(2):
-            self.process.send_signal(signal.SIGUSR1)
+            self.process.send_signal(signal.SIGURG)
             while (line := self._line()) != "mark\n":
                 assert line == "TERM\n"
                 self.heard += 1

@@ -1,0 +1,55 @@
+"""A job on a real GPU that needs only the driver: `python cuda_job.py UID idle|busy [stubborn]`.
+
+It holds 1 GiB, and prints a line once it does.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import time
+
+SPIN_10_MS = b"""
+.version 6.0
+.target sm_50
+.address_size 64
+.entry spin() {
+    .reg .u64 end, now;
+    .reg .pred early;
+    mov.u64 end, %globaltimer;
+    add.u64 end, end, 10000000;
+again:
+    mov.u64 now, %globaltimer;
+    setp.lt.u64 early, now, end;
+    @early bra again;
+    ret;
+}
+"""
+
+
+def main(uid, *traits):
+    os.setuid(int(uid))
+    if "stubborn" in traits:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    cuda = ctypes.CDLL("libcuda.so.1")
+
+    def call(name, *args):
+        error = getattr(cuda, name)(*args)
+        assert error == 0, f"{name}: error {error}"
+
+    context, memory, module, kernel = (ctypes.c_void_p() for _ in range(4))
+    call("cuInit", 0)
+    call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+    call("cuCtxSetCurrent", context)
+    call("cuMemAlloc_v2", ctypes.byref(memory), ctypes.c_size_t(2**30))
+    call("cuModuleLoadData", ctypes.byref(module), SPIN_10_MS)
+    call("cuModuleGetFunction", ctypes.byref(kernel), module, b"spin")
+    os.write(1, b"ready\n")
+    while "busy" in traits:
+        call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)
+        call("cuCtxSynchronize")
+    time.sleep(3600)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
