@@ -1,9 +1,12 @@
 """Settings. What differs between installations comes from the environment: docs/settings.md."""
 
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import environ
+
+from cluster_portal.api_settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 env = environ.Env()
@@ -37,7 +40,7 @@ INSTALLED_APPS = [
     "scheduler_app",
     "monitoring_app",
     "requests_app",
-    "django.contrib.admin",
+    "cluster_portal.apps.PortalAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -60,6 +63,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "cluster_portal.core.language.PersonLanguageMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -68,20 +72,32 @@ MIDDLEWARE = [
 
 ROOT_URLCONF = "cluster_portal.urls"
 FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
-TEMPLATES = [
+# A wheel keeps the templates inside the package, and a checkout beside it.
+TEMPLATE_FOLDERS = [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"]
+TEMPLATES: list[dict[str, Any]] = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        # A wheel keeps the templates inside the package, and a checkout beside it.
-        "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
+        "DIRS": TEMPLATE_FOLDERS,
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "cluster_portal.context.every_page",
             ],
+            "builtins": ["django.templatetags.i18n", "cluster_portal.core.templatetags.portal"],
         },
-    }
+    },
+    {
+        "NAME": "mail",
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": TEMPLATE_FOLDERS,
+        "OPTIONS": {
+            "autoescape": False,  # mail is plain text
+            "builtins": ["django.templatetags.i18n", "cluster_portal.core.templatetags.portal"],
+        },
+    },
 ]
 
 DATABASES = {

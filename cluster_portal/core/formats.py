@@ -2,9 +2,11 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from math import floor
 
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
+from django.utils.formats import number_format
 
 
 def when(moment: datetime | None) -> str:
@@ -37,3 +39,8 @@ def from_hours(hours: Decimal | float) -> timedelta:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def percent(value: float | None) -> str:
+    """Rounded down, so that 9.96 is never shown as the 10 that it fell short of."""
+    return "—" if value is None else f"{number_format(floor(round(value * 10, 6)) / 10, 1)} %"

@@ -4,12 +4,14 @@ import logging
 import smtplib
 from collections.abc import Iterable
 from datetime import timedelta
+from email.mime.text import MIMEText
 from typing import Any
 
 from django.conf import settings
 from django.core.mail import EmailMessage
 from django.template.loader import render_to_string
 from django.utils import timezone, translation
+from icalendar import Calendar
 
 from .models import Mail, Person
 
@@ -25,16 +27,18 @@ def can_deliver() -> bool:
     return bool(settings.MAIL_SERVER or settings.DEMO)
 
 
-def send(kind: str, recipients: Iterable[Person], link: str, **context: Any) -> list[Mail]:
+def send(
+    kind: str, recipients: Iterable[Person], link: str, invitation: str = "", **context: Any
+) -> list[Mail]:
     """Write `templates/mail/<kind>.txt`, whose first line is the subject, to each active person."""
     mails = []
     for person in dict.fromkeys(recipients):
         if not person.is_active:
             continue
         with translation.override(person.language):
-            text = render_to_string(f"mail/{kind}.txt", context)
+            text = render_to_string(f"mail/{kind}.txt", context, using="mail")
         subject, _, body = text.strip().partition("\n")
-        mail = Mail(recipient=person, kind=kind, link=link, body=_tidy(body))
+        mail = Mail(recipient=person, kind=kind, link=link, body=_tidy(body), invitation=invitation)
         mail.subject = " ".join(subject.split())
         if settings.DEMO:
             mail.state, mail.accepted_at = Mail.State.ACCEPTED, timezone.now()
@@ -90,9 +94,16 @@ def _offer(mail: Mail) -> bool:
 
 
 def _message(mail: Mail) -> EmailMessage:
-    return EmailMessage(
+    message = EmailMessage(
         subject=f"[GPU] {mail.subject}",
         body=f"{mail.body}\n\n{settings.PORTAL_URL}{mail.link}\n",
         to=[mail.recipient.email],
         headers={"Auto-Submitted": "auto-generated"},
     )
+    if mail.invitation:
+        part = MIMEText(mail.invitation, "calendar", "utf-8")
+        # Mail programs offer "accept" only where the header repeats the calendar's method.
+        part.set_param("method", str(Calendar.from_ical(mail.invitation)["METHOD"]))
+        part.add_header("Content-Disposition", "attachment", filename="invitation.ics")
+        message.attach(part)
+    return message

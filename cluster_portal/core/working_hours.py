@@ -1,6 +1,6 @@
 """When an allocation may be planned to start, given the flexibility boxes that it ticked."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
@@ -33,6 +33,23 @@ class WorkingHours:
         while not self._allows(day, flexibility):
             day += timedelta(days=1)
         return self._first_start(day, flexibility)
+
+    def add_working_days(self, moment: datetime, days: int) -> datetime:
+        """The same time of day, that many working days after work next goes on."""
+        local = self.next_start(moment, Flexibility()).astimezone(self.zone)
+        day = local.date()
+        while days:
+            day += timedelta(days=1)
+            days -= self._allows(day, Flexibility())
+        return self._at(day, local.time())
+
+    def closed_spans(self, start: datetime, end: datetime) -> Iterator[tuple[datetime, datetime]]:
+        """The nights, weekends and holidays between two moments."""
+        while start < end:
+            opens = self.next_start(start, Flexibility())
+            if opens > start:
+                yield start, min(opens, end)
+            start = self._at(opens.astimezone(self.zone).date(), self.closes)
 
     def _allows(self, day: date, flexibility: Flexibility) -> bool:
         return (flexibility.weekends or day.weekday() < 5) and (

@@ -2,6 +2,7 @@ from .allocations import Allocation, EndReason, Holding, Placement, State, Wait
 from .demand import HardwareDemand
 from .extensions import Extension
 from .inventory import Fault, Gpu, Node
+from .maintenance import MaintenanceWindow
 
 __all__ = [
     "Allocation",
@@ -11,6 +12,7 @@ __all__ = [
     "Gpu",
     "HardwareDemand",
     "Holding",
+    "MaintenanceWindow",
     "Node",
     "Placement",
     "State",

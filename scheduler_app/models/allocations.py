@@ -1,5 +1,6 @@
 """An allocation: hardware and time, planned on nodes and then bound to GPUs."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -59,6 +60,9 @@ class AllocationQuerySet(models.QuerySet["Allocation"]):
     def live(self) -> Self:
         return self.filter(state__in=(*WAITING, *HOLDING))
 
+    def on_nodes(self, nodes: Iterable[Node]) -> Self:
+        return self.filter(pk__in=Placement.objects.filter(node__in=nodes).values("allocation"))
+
     def for_lists(self) -> Self:
         return self.select_related("project", "requester").prefetch_related("placements__node")
 
@@ -94,17 +98,21 @@ class Allocation(HardwareDemand):
     promised_at = models.DateTimeField(null=True, blank=True)  # the firm start, before any slip
     wait_reason = models.CharField(max_length=20, blank=True)  # a planner.Reason
     waits_for = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
+    told_start = models.DateTimeField(null=True, blank=True)  # the last one mailed to the team
+    told_at = models.DateTimeField(null=True, blank=True)
 
     # Intent. The state follows once a reading shows it.
     pause_wanted = models.BooleanField(default=False)
-    ordered_at = models.DateTimeField(null=True, blank=True)  # the last pause, resume or stop
+    ordered_at = models.DateTimeField(null=True, blank=True)  # a pause, resume or stop not yet seen
     stopped_at = models.DateTimeField(null=True, blank=True)  # when its time stopped counting
-    term_sent_at = models.DateTimeField(null=True, blank=True)  # when a node was first told
     ended_at = models.DateTimeField(_("ended"), null=True, blank=True, db_index=True)
 
     ran_a_process = models.BooleanField(default=False)
+    empty_since = models.DateTimeField(null=True, blank=True)  # no process seen since
     exempt_until = models.DateTimeField(_("exempt until"), null=True, blank=True)
+    exempt_throughout = models.BooleanField(default=False)  # until its end, wherever that moves
     judged_from = models.DateTimeField(null=True, blank=True)  # a stretch starts afresh here
+    reminded_at = models.DateTimeField(null=True, blank=True)  # of its end
     notices = models.JSONField(default=list, blank=True)  # mails that go out only once
 
     objects = AllocationQuerySet.as_manager()
@@ -129,10 +137,14 @@ class Allocation(HardwareDemand):
         ]
 
     def __str__(self) -> str:
-        return f"A-{self.pk} · {one_line(self.title)}"
+        return f"{self.code} · {one_line(self.title)}"
 
     def get_absolute_url(self) -> str:
         return reverse("allocation", args=[self.pk])
+
+    @property
+    def code(self) -> str:
+        return f"A-{self.pk}"
 
     @property
     def is_waiting(self) -> bool:
@@ -144,7 +156,8 @@ class Allocation(HardwareDemand):
 
     @property
     def is_exempt(self) -> bool:
-        return self.exempt_until is not None and self.exempt_until > timezone.now()
+        until = self.exempt_until
+        return self.exempt_throughout or (until is not None and until > timezone.now())
 
     @property
     def misses_deadline(self) -> bool:
@@ -152,10 +165,10 @@ class Allocation(HardwareDemand):
 
     @property
     def remaining(self) -> timedelta:
-        if self.is_waiting or self.starts_at is None:
-            return self.duration
-        used = (self.stopped_at or timezone.now()) - self.starts_at
-        return max(timedelta(seconds=int((self.duration - used).total_seconds())), timedelta(0))
+        left = self.duration
+        if self.starts_at and not self.is_waiting:
+            left -= (self.stopped_at or timezone.now()) - self.starts_at
+        return timedelta(seconds=max(int(left.total_seconds()), 0))
 
     @property
     def nodes(self) -> list[Node]:

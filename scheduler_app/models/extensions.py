@@ -1,9 +1,12 @@
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from cluster_portal.core.models import Person
+from cluster_portal.core.models import Person, Policy
 
 from .allocations import Allocation
 
@@ -51,3 +54,10 @@ class Extension(models.Model):
 
     def __str__(self) -> str:
         return str(self.allocation)
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:scheduler_app_extension_change", args=[self.pk])
+
+    def lapses_at(self, policy: Policy) -> datetime:
+        assert self.allocation.ends_at
+        return self.allocation.ends_at - policy.extension_lapse

@@ -56,6 +56,10 @@ class Node(models.Model):
         help_text=_("The space that allocations may book."),
     )
     enforced_since = models.DateTimeField(_("enforced since"), null=True, editable=False)
+    out_of_service_since = models.DateTimeField(
+        _("out of service since"), null=True, editable=False
+    )
+    out_of_service_reason = models.TextField(blank=True, editable=False)
     token_hash = models.CharField(max_length=64, blank=True, editable=False, db_index=True)
     is_local = models.BooleanField(default=False, editable=False)  # its worker is part of `serve`
 

@@ -53,6 +53,15 @@ class Plan:
         before = staying.start if staying else FOREVER
         return self._find(claim, floor, claim.flexibility, before=before) or staying
 
+    def free_until(self, shares: dict[int, Share], start: int) -> int:
+        """Until when those shares stay free from `start`, which is the answer if they are not."""
+
+        def until(node: int, share: Share) -> int:
+            spans = self._board.timelines[node].openings(share, start)
+            return spans[0][2] if spans and spans[0][0] <= start else start
+
+        return min(until(node, share) for node, share in shares.items())
+
     def _take_what_is_given(self) -> None:
         now, gap = self.cluster.now, self.cluster.gap
         for hold in self.cluster.holds:

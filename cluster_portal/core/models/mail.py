@@ -21,6 +21,7 @@ class Mail(models.Model):
     subject = models.TextField(_("subject"))
     body = models.TextField(_("message"))
     link = models.CharField(_("link"), max_length=200, blank=True)
+    invitation = models.TextField(blank=True, editable=False)  # iCalendar, sent attached
     created_at = models.DateTimeField(_("written"), default=timezone.now)
     state = models.CharField(_("state"), max_length=20, choices=State)
     attempts = models.PositiveIntegerField(_("attempts"), default=0)

@@ -96,6 +96,11 @@ class Person(AbstractBaseUser):
         """Whether they read everything, in the admin too."""
         return self.is_active and self.role in (Role.SYSADMIN, Role.COORDINATOR)
 
+    def may_decide_for(self, requester: "Person") -> bool:
+        """A sysadmin does not decide their own request while another sysadmin exists."""
+        others = Person.objects.sysadmins().exclude(pk=self.pk)
+        return self.is_sysadmin and not (self == requester and others.exists())
+
     def has_perm(self, perm: str, obj: object = None) -> bool:
         return self.is_sysadmin or (self.is_staff and ".view_" in perm)
 

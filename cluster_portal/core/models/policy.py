@@ -1,7 +1,7 @@
 """The policy's numbers: one row, edited in the admin, with history."""
 
 from collections.abc import Container
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache, cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -16,6 +16,8 @@ from django.utils.translation import gettext_lazy as _
 from simple_history.models import HistoricalRecords
 
 from cluster_portal.core.working_hours import WorkingHours
+
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Priority(models.TextChoices):
@@ -54,10 +56,14 @@ def parse_dates(text: str) -> list[date]:
     return dates
 
 
+def validate_dates(text: str) -> None:
+    parse_dates(text)
+
+
 @cache
 def days_off(extra: str) -> Container[date]:
     days = holidays.country_holidays("CL")
-    days.update(parse_dates(extra))
+    days.update(*parse_dates(extra))
     return days
 
 
@@ -71,13 +77,25 @@ class Policy(models.Model):
     p3_es: str = wording("P3 (español)", "Exploratoria")
     p3_en: str = wording("P3 (English)", "Exploratory")
 
+    # Review
+    remind_after_days: int = count(_("working days before a waiting request is chased"), 2, most=60)
+    trial_length: timedelta = span(_("length of a trial"), hours=2)
+    approve_small = models.BooleanField(
+        _("approve small requests without review"),
+        default=False,
+        help_text=_("As P3, and one at a time per person."),
+    )
+    small_gpus: int = count(_("most GPUs in a small request"), 1)
+    small_hours: int = count(_("most hours in a small request"), 8)
+    digest_at = models.TimeField(_("the sysadmins' daily digest goes out at"), default=time(8))
+
     # Queue
     work_opens = models.TimeField(_("working hours begin"), default=time(9))
     work_closes = models.TimeField(_("working hours end"), default=time(18))
     extra_holidays = models.TextField(
         _("extra days off"),
         blank=True,
-        validators=[parse_dates],
+        validators=[validate_dates],
         help_text=_("Besides Chile's public holidays. One date a line, such as 2027-09-17."),
     )
     holder_gap: timedelta = span(_("time between successive holders"), minutes=5)
@@ -85,11 +103,22 @@ class Policy(models.Model):
     firm_after: timedelta = span(_("a slot is firm once it has waited"), days=7)
     silent_after: timedelta = span(_("a silent node is unavailable after"), minutes=15)
     occupied_after: timedelta = span(_("a stuck or occupied GPU is unavailable after"), minutes=30)
+    tell_move_of: timedelta = span(_("tell a team when its firm slot has moved by"), minutes=30)
+    tell_move_every: timedelta = span(_("…but at most once in"), hours=1)
 
-    # Time limit and stopping
+    # Time limit, extension and stopping
+    first_reminder: timedelta = span(_("first reminder, before the end"), hours=26)
     last_reminder: timedelta = span(_("last reminder, before the end"), hours=1)
+    extension_notice: timedelta = span(_("ask for an extension, before the end"), hours=24)
+    extension_lapse: timedelta = span(_("an unanswered one lapses, before the end"), hours=12)
+    gone_after: timedelta = span(_("ask “finished, or crashed?” after"), minutes=10)
     kill_after: timedelta = span(_("time from TERM to KILL"), minutes=5)
     stuck_after: timedelta = span(_("a stop alerts the sysadmins after"), minutes=10)
+
+    # Maintenance
+    maintenance_notice: timedelta = span(_("notice of a maintenance window"), hours=48)
+    maintenance_first_reminder: timedelta = span(_("first reminder, before the window"), hours=24)
+    maintenance_last_reminder: timedelta = span(_("last reminder, before the window"), hours=1)
 
     # Underutilization
     idle_action = models.CharField(
@@ -140,6 +169,9 @@ class Policy(models.Model):
         for smaller, larger in [
             ("work_opens", "work_closes"),
             ("remind_after", "act_after"),
+            ("last_reminder", "first_reminder"),
+            ("extension_lapse", "extension_notice"),
+            ("maintenance_last_reminder", "maintenance_first_reminder"),
             ("blind_minutes", "blind_window"),
             ("minute", "fresh_for"),
             ("minute", "silent_after"),
@@ -151,6 +183,13 @@ class Policy(models.Model):
     @property
     def minute(self) -> timedelta:
         return timedelta(seconds=self.minute_seconds)
+
+    def floor_minute(self, moment: datetime) -> datetime:
+        """The start of the judged minute that holds `moment`."""
+        return moment - (moment - EPOCH) % self.minute
+
+    def ceil_minute(self, moment: datetime) -> datetime:
+        return moment + (EPOCH - moment) % self.minute
 
     @cached_property
     def working_hours(self) -> WorkingHours:

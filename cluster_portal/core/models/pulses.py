@@ -1,0 +1,26 @@
+from datetime import datetime
+
+from django.db import models
+
+
+class Pulse(models.Model):
+    """When a periodic job last ran."""
+
+    SWEEP = "sweep"
+    DIGEST = "digest"
+
+    job = models.CharField(max_length=40, primary_key=True)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.job
+
+    @classmethod
+    def beat(cls, job: str, now: datetime) -> None:
+        Pulse.objects.bulk_create(
+            [Pulse(job, now)], update_conflicts=True, update_fields=["at"], unique_fields=["job"]
+        )
+
+    @classmethod
+    def last(cls, job: str) -> datetime | None:
+        return cls.objects.filter(job=job).values_list("at", flat=True).first()

@@ -1,0 +1,23 @@
+"""One pass over every deadline in the database. It is safe to run twice at once."""
+
+import logging
+
+from django.utils import timezone
+
+from cluster_portal.core.models import Pulse
+from monitoring_app import judge
+from requests_app import sweep as requests
+from scheduler_app import sweep as scheduler
+
+from .digest import send_digest_if_due
+
+logger = logging.getLogger(__name__)
+
+
+def sweep() -> None:
+    for part in (scheduler.sweep, judge.sweep, requests.sweep, send_digest_if_due):
+        try:
+            part()
+        except Exception:
+            logger.exception("%s.%s failed", part.__module__, part.__name__)
+    Pulse.beat(Pulse.SWEEP, timezone.now())

@@ -1,0 +1,103 @@
+"""A warning's life: issued, acknowledged, reminded of, and then acted on or closed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from cluster_portal.core import outbox
+from cluster_portal.core.acts import plan_lock, record, require
+from cluster_portal.core.models import Act, IdleAction, Mail, Person, Policy
+from scheduler_app import lifecycle
+from scheduler_app.models import Allocation
+
+from .idle_rule import Stretch, average
+from .models import IdleWarning, Restraint, Watch
+from .restraints import restraint, standing_restraint
+
+Outcome = IdleWarning.Outcome
+
+
+def issue(allocation: Allocation, stretch: Stretch, policy: Policy, now: datetime) -> None:
+    only_warn = standing_restraint(allocation, policy)
+    warning = allocation.warnings.create(
+        issued_at=now,
+        average=average(stretch.recent[-policy.warn_after :]),
+        idle_for=stretch.known * policy.minute,
+        action=IdleAction.WARN_ONLY if only_warn else policy.idle_action,
+    )
+    record(None, Act.WARNED, allocation, detail=f"{warning.average:.1f} %")
+    team = allocation.contacts()
+    repeated = allocation.warnings.count() >= policy.copy_sysadmins_from
+    people = [*team, *(Person.objects.sysadmins() if repeated else [])]
+    mails = _send("warning", people, warning, policy, now + policy.act_after * policy.minute)
+    warning.mails.set(mail for mail in mails if mail.recipient in team)
+
+
+def remind(allocation: Allocation, stretch: Stretch, policy: Policy, now: datetime) -> None:
+    warning = allocation.warnings.open().get()
+    if warning.acknowledged_at is None:
+        left = max(policy.act_after - stretch.known_since_acceptance, 0) * policy.minute
+        people = [*allocation.contacts(), *Person.objects.sysadmins()]
+        _send("warning_reminder", people, warning, policy, policy.floor_minute(now) + left)
+
+
+def _send(
+    kind: str, people: list[Person], warning: IdleWarning, policy: Policy, deadline: datetime
+) -> list[Mail]:
+    allocation = warning.allocation
+    context = {"allocation": allocation, "warning": warning, "policy": policy, "deadline": deadline}
+    return outbox.send(kind, people, allocation.get_absolute_url(), "", **context)
+
+
+def act(allocation: Allocation, policy: Policy, now: datetime) -> None:
+    """Pause or terminate, unless something is in doubt. The rule asks again next minute."""
+    warning = allocation.warnings.open().get()
+    if warning.action == IdleAction.WARN_ONLY or restraint(allocation, policy, now):
+        return
+    link = allocation.get_absolute_url()
+    if warning.action == IdleAction.PAUSE:
+        close(allocation, Outcome.PAUSED, now)
+        lifecycle.order_pause(allocation, now)
+        people = [*allocation.contacts(), *Person.objects.sysadmins()]
+        outbox.send("paused", people, link, allocation=allocation)
+    else:
+        close(allocation, Outcome.TERMINATED, now)
+        wait = lifecycle.terminate_idle(allocation, policy, now)
+        lifecycle.tell_team("terminated", allocation, wait=wait, policy=policy)
+
+
+def close(allocation: Allocation, outcome: Outcome, now: datetime) -> None:
+    closed = allocation.warnings.open().update(outcome=outcome, closed_at=now)
+    if closed and outcome == Outcome.CORRECTED:
+        record(None, Act.CORRECTED, allocation)
+        lifecycle.tell_team("corrected", allocation)
+
+
+def acknowledge_warning(actor: Person, warning: IdleWarning) -> None:
+    """Say that someone has seen it. This spares the reminder, and does not stop the clock."""
+    require(warning.allocation.project.has_member(actor))
+    with plan_lock() as (_policy, now):
+        unseen = IdleWarning.objects.filter(pk=warning.pk, acknowledged_at=None)
+        if unseen.update(acknowledged_by=actor, acknowledged_at=now):
+            record(actor, Act.ACKNOWLEDGED, warning.allocation)
+
+
+@dataclass(frozen=True)
+class Countdown:
+    warning: IdleWarning
+    deadline: datetime | None  # none until the mail server accepts the warning
+    restraint: Restraint | None
+    stale: bool  # no fresh reading, so the clock stands still
+
+
+def countdown(allocation: Allocation, policy: Policy, now: datetime) -> Countdown | None:
+    warning = allocation.warnings.open().first()
+    if warning is None or not allocation.is_running or allocation.is_exempt:
+        return None
+    watch = Watch.objects.get(allocation=allocation)
+    stretch, deadline = watch.stretch, None
+    if stretch and warning.accepted_at:
+        left = max(policy.act_after - stretch.known_since_acceptance, 0) * policy.minute
+        counts_from = max(watch.cursor, policy.ceil_minute(warning.accepted_at))
+        deadline = max(counts_from, policy.floor_minute(now) - policy.minute) + left
+    stale = now - watch.cursor > policy.fresh_for or bool(stretch and stretch.unknown_in_a_row)
+    return Countdown(warning, deadline, restraint(allocation, policy, now), stale)

@@ -1,0 +1,51 @@
+"""What every step of a request's way shares. Call these under the plan's lock."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from django.utils.translation import gettext as _
+
+from cluster_portal.core import outbox
+from cluster_portal.core.acts import record
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.models import Act, Person, Policy
+from scheduler_app import lifecycle
+
+from .models import GpuRequest, RequestState
+
+WAITS_ON_SOMEONE = (
+    RequestState.AWAITING_PI,
+    RequestState.SUBMITTED,
+    RequestState.IN_REVIEW,
+    RequestState.CHANGES_REQUESTED,
+)
+
+
+def reread(request: GpuRequest, states: Collection[str], revision: int | None = None) -> GpuRequest:
+    """The request as it is now, if it is in one of those states and is still what was read."""
+    request = GpuRequest.objects.get(pk=request.pk)
+    if request.state not in states:
+        message = _("This cannot be done, since the request's state is now “%(state)s”.")
+        raise Refused(message % {"state": request.get_state_display()})
+    if revision is not None and revision != request.revision:
+        raise Refused(_("The author has changed this request since you opened it. Read it again."))
+    return request
+
+
+def move(request: GpuRequest, state: RequestState, policy: Policy, now: datetime) -> None:
+    request.state, request.remind_at = state, None
+    if state in WAITS_ON_SOMEONE:
+        request.remind_at = policy.working_hours.add_working_days(now, policy.remind_after_days)
+    request.save()
+
+
+def tell_team(kind: str, request: GpuRequest, **context: object) -> None:
+    link = request.get_absolute_url()
+    outbox.send(kind, request.contacts(), link, "", request=request, **context)
+
+
+def drop_waiting_trials(request: GpuRequest, actor: Person | None, now: datetime) -> None:
+    """A trial that is already running may finish."""
+    for trial in request.allocations.waiting().filter(is_trial=True):
+        record(actor, Act.CANCELLED, trial)
+        lifecycle.cancel(trial, now)

@@ -1,0 +1,43 @@
+"""A request's deadlines: chasing whoever it waits on, and the end of its trial."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from cluster_portal.core import outbox
+from cluster_portal.core.acts import sweep_rows
+from cluster_portal.core.models import Policy
+from monitoring_app.readings import measure, whole_run
+from scheduler_app.models import Allocation
+
+from .flow import move
+from .models import GpuRequest, RequestState
+
+
+def sweep() -> None:
+    requests = GpuRequest.objects.values_list("pk", flat=True)
+    sweep_rows(requests.filter(remind_at__lte=timezone.now()), chase)
+    tried = requests.filter(state=RequestState.TRIAL)
+    sweep_rows(tried.exclude(allocations__in=Allocation.objects.live()), finish_trial)
+
+
+def chase(pk: int, _policy: Policy, now: datetime) -> None:
+    request = GpuRequest.objects.filter(pk=pk, remind_at__lte=now).first()
+    if request is None:
+        return
+    request.remind_at = None
+    request.save(update_fields=["remind_at"])
+    if request.is_with_sysadmins:
+        outbox.tell_sysadmins("request_waiting", request.review_url, request=request)
+        return
+    with_pi = request.state == RequestState.AWAITING_PI
+    people = request.project.leaders() if with_pi else [request.requester]
+    outbox.send("request_waiting", people, request.get_absolute_url(), request=request)
+
+
+def finish_trial(pk: int, policy: Policy, now: datetime) -> None:
+    request = GpuRequest.objects.filter(pk=pk, state=RequestState.TRIAL).first()
+    if request and not request.allocations.live().exists():
+        move(request, RequestState.IN_REVIEW, policy, now)
+        measured = measure(whole_run(request.allocations.latest("pk"), policy))
+        outbox.tell_sysadmins("trial_ended", request.review_url, request=request, measured=measured)

@@ -1,0 +1,100 @@
+"""The rules of form F-SRCIA-001. The form, the admin and the API all come through here."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from functools import partial
+
+from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.models import Policy
+from scheduler_app.limits import check_demand, check_future, check_hours
+from scheduler_app.snapshot import machines
+
+from .models import GpuRequest
+
+HARDWARE = ["gpus", "gpu_model", "min_vram_gb", "cpus", "ram_gb", "storage_gb"]
+# Everything that the author fills in.
+FIELDS = [
+    *["project", "title", "objective", "deadline", *HARDWARE, "hardware_justification"],
+    *["method", "model_name", "parameters_b", "evidence", "evidence_links"],
+    *["code_tested", "proof_of_concept", "hours", "earliest_start", "start_sooner"],
+    *["nights", "weekends", "holidays"],
+    *["repository", "commit", "environment", "data_version", "launch_command"],
+]
+NEEDED_TO_SUBMIT = ["objective", "hardware_justification", "method", "proof_of_concept", "hours"]
+MAX_FILES = 10
+MAX_FILE_MB = 20
+
+
+def check_request(
+    request: GpuRequest,
+    changed: Collection[str],
+    files: Sequence[UploadedFile],
+    submitting: bool,
+    policy: Policy,
+    now: datetime,
+) -> None:
+    """Raise every fault at once.
+
+    A draft may be incomplete. Only what has changed in it is held against the clock and the
+    cluster, so that saving it unchanged always works.
+    """
+    judged = set(FIELDS if submitting else changed)
+    request.clean_fields(exclude={f.name for f in request._meta.fields} - set(FIELDS))
+    checks: list[Callable[[], None]] = [partial(_check_values, request)]
+    checks.append(partial(_check_files, request, files))
+    if request.hours is not None and "hours" in judged:
+        checks.append(partial(check_hours, request.hours, policy))
+    if judged.intersection(HARDWARE) and (submitting or machines()):
+        checks.append(partial(check_demand, request.demand))
+    for field in judged.intersection(["earliest_start", "deadline"]):
+        checks.append(partial(check_future, getattr(request, field), now, field))
+    if submitting:
+        checks.append(partial(_check_complete, request))
+
+    errors: dict[str, list[ValidationError]] = {}
+    for check in checks:
+        try:
+            check()
+        except ValidationError as error:
+            error.update_error_dict(errors)
+    if errors:
+        raise ValidationError(errors)
+
+
+def _check_values(request: GpuRequest) -> None:
+    errors = {}
+    if not request.project.has_member(request.requester):
+        errors["project"] = _("You are not a current member of this project.")
+    if request.parameters_b is not None and request.parameters_b <= 0:
+        errors["parameters_b"] = _("Give a number above 0, or leave it empty.")
+    if request.deadline and request.earliest_start and request.deadline <= request.earliest_start:
+        errors["deadline"] = _("The deadline must come after the earliest start.")
+    if errors:
+        raise ValidationError(errors)
+
+
+def _check_complete(request: GpuRequest) -> None:
+    errors = {
+        field: _("This is needed before the request can be submitted.")
+        for field in NEEDED_TO_SUBMIT
+        if getattr(request, field) is None or not str(getattr(request, field)).strip()
+    }
+    if not request.code_tested:
+        errors["code_tested"] = _("The policy asks you to test and optimize the code first.")
+    if request.needs_evidence and not request.evidence.strip():
+        errors["evidence"] = _("Explain what you tried with PEFT, or why it cannot do the job.")
+    if errors:
+        raise ValidationError(errors)
+
+
+def _check_files(request: GpuRequest, files: Sequence[UploadedFile]) -> None:
+    kept = request.attachments.count() if request.pk else 0
+    if kept + len(files) > MAX_FILES:
+        raise ValidationError({"files": _("At most %(count)s files.") % {"count": MAX_FILES}})
+    for file in files:
+        if (file.size or 0) > MAX_FILE_MB * 2**20:
+            message = _("%(name)s is over %(size)s MB. Give a link to it instead.")
+            raise ValidationError({"files": message % {"name": file.name, "size": MAX_FILE_MB}})

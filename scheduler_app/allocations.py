@@ -1,0 +1,124 @@
+"""What people do to an allocation: release, stop, resume, exempt."""
+
+from datetime import datetime
+
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.acts import plan_lock, record, require, require_reason
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.formats import length, when
+from cluster_portal.core.models import Act, Person, Policy
+
+from . import lifecycle
+from .lifecycle import tell_team
+from .limits import check_future
+from .models import Allocation, EndReason, State, Wait
+from .planning import replan
+
+
+def release_allocation(actor: Person, allocation: Allocation, reason: str = "") -> None:
+    """Give it back, or leave the queue. Doing it twice has one effect."""
+    require(allocation.may_be_managed_by(actor))
+    if not allocation.project.has_member(actor):
+        stop_allocation(actor, allocation, reason)  # someone else's is a stop, and needs a reason
+        return
+    with plan_lock() as (policy, now):
+        allocation = Allocation.objects.get(pk=allocation.pk)
+        if allocation.is_waiting:
+            record(actor, Act.CANCELLED, allocation, reason)
+            lifecycle.cancel(allocation, now)
+        elif allocation.is_running:
+            record(actor, Act.RELEASED, allocation, reason)
+            lifecycle.order_stop(allocation, EndReason.RELEASED, now)
+        else:
+            return
+        if actor != allocation.requester:
+            tell_team("stopped", allocation, actor=actor, reason=reason)
+        replan(policy, now)
+
+
+def stop_allocation(actor: Person, allocation: Allocation, reason: str) -> None:
+    require(actor.is_sysadmin)
+    require_reason(reason)
+    with plan_lock() as (policy, now):
+        allocation = Allocation.objects.get(pk=allocation.pk)
+        if allocation.is_waiting:
+            record(actor, Act.CANCELLED, allocation, reason)
+            lifecycle.cancel(allocation, now)
+        elif allocation.is_running:
+            record(actor, Act.STOPPED, allocation, reason)
+            lifecycle.order_stop(allocation, EndReason.STOPPED_BY_ADMIN, now)
+        else:
+            raise Refused(_("This allocation has already been stopped."))
+        tell_team("stopped", allocation, actor=actor, reason=reason)
+        replan(policy, now)
+
+
+def is_stuck(allocation: Allocation, policy: Policy, now: datetime) -> bool:
+    if allocation.state != State.STOPPING or allocation.ordered_at is None:
+        return False
+    return now - allocation.ordered_at >= policy.stuck_after
+
+
+def force_release(actor: Person, allocation: Allocation, reason: str) -> None:
+    """End a stop that was never seen to take effect. What still runs then shows as occupied."""
+    require(actor.is_sysadmin)
+    require_reason(reason)
+    with plan_lock() as (policy, now):
+        allocation = Allocation.objects.get(pk=allocation.pk)
+        if not is_stuck(allocation, policy, now):
+            message = _("A release can be forced only after %(time)s of stopping.")
+            raise Refused(message % {"time": length(policy.stuck_after)})
+        record(actor, Act.FORCED, allocation, reason)
+        lifecycle.end(allocation, now)
+        replan(policy, now)
+
+
+def resume_allocation(actor: Person, allocation: Allocation, reason: str = "") -> None:
+    require(actor.is_sysadmin)
+    with plan_lock() as (_policy, now):
+        allocation = Allocation.objects.get(pk=allocation.pk)
+        if not allocation.pause_wanted:
+            raise Refused(_("This allocation is not paused."))
+        lifecycle.order_resume(allocation, actor, reason, now)
+
+
+def exempt_allocation(actor: Person, allocation: Allocation, until: datetime, reason: str) -> None:
+    require(actor.is_sysadmin)
+    require_reason(reason)
+    with plan_lock() as (_policy, now):
+        check_future(until, now, "until")
+        allocation = Allocation.objects.get(pk=allocation.pk)
+        if not (allocation.is_waiting or allocation.is_running):
+            raise Refused(_("This allocation has already been stopped."))
+        allocation.exempt_until = allocation.judged_from = until
+        allocation.exempt_throughout = False
+        allocation.save()
+        record(actor, Act.EXEMPTED, allocation, reason, when(until))
+        tell_team("exempted", allocation, actor=actor, reason=reason)
+
+
+def end_exemption(actor: Person, allocation: Allocation, reason: str) -> None:
+    require(actor.is_sysadmin)
+    require_reason(reason)
+    with plan_lock() as (_policy, now):
+        allocation = Allocation.objects.get(pk=allocation.pk)
+        if not allocation.is_exempt:
+            raise Refused(_("This allocation is not exempt."))
+        allocation.exempt_until, allocation.judged_from = None, now
+        allocation.exempt_throughout = False
+        allocation.save()
+        record(actor, Act.EXEMPTION_ENDED, allocation, reason)
+        tell_team("exemption_ended", allocation, actor=actor, reason=reason)
+
+
+def lift_wait(actor: Person, allocation: Allocation, reason: str) -> None:
+    """Lift the wait that this allocation's termination put on its requester."""
+    require(actor.is_sysadmin)
+    require_reason(reason)
+    with plan_lock() as (policy, now):
+        if not Wait.objects.in_force(now).filter(allocation=allocation).update(lifted_at=now):
+            raise Refused(_("No wait is in force for this allocation."))
+        record(actor, Act.WAIT_LIFTED, allocation, reason)
+        tell_team("wait_lifted", allocation, actor=actor, reason=reason)
+        replan(policy, now)

@@ -1,0 +1,143 @@
+"""Decisions that move other people's slots: previewed first, and applied only as previewed.
+
+A preview is the real act, rolled back. So it cannot differ from what confirming it does.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.acts import record, require_reason
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.formats import length, when
+from cluster_portal.core.models import Act, Person, Policy
+from cluster_portal.core.working_hours import ANY_TIME
+
+from .lifecycle import tell_team
+from .models import Allocation
+from .planner import Plan
+from .planning import book, note_told, replan, store_plan
+from .snapshot import NONE, moment_at, take_snapshot
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a decision does to one allocation."""
+
+    allocation: Allocation
+    was: datetime | None
+    becomes: datetime | None  # none: it is left without a slot
+    firm: bool = True
+    cut_short: bool = False  # the two times are then its end, not its start
+
+    @property
+    def by(self) -> timedelta | None:
+        return abs(self.becomes - self.was) if self.was and self.becomes else None
+
+
+class Unconfirmed(Refused):
+    """Nothing was saved. Show the effects, then repeat the act with `confirmed=fingerprint`."""
+
+    def __init__(self, effects: list[Effect], stale: bool) -> None:
+        self.effects, self.stale, self.fingerprint = effects, stale, fingerprint(effects)
+        super().__init__(
+            _("The plan has changed since the preview. Check the effects again.")
+            if stale
+            else _("Check who is affected, then confirm.")
+        )
+
+
+def fingerprint(effects: list[Effect]) -> str:
+    # In steps of five minutes, since a late start slips a little on every pass.
+    step = timedelta(minutes=5)
+    facts = sorted(
+        (e.allocation.pk, e.cut_short, -1 if e.by is None else e.by // step) for e in effects
+    )
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+@dataclass
+class Change:
+    """Filled in by the act, inside `deciding`."""
+
+    subject: Allocation | None = None  # what the decision is about
+    effects: list[Effect] = field(default_factory=list)
+
+
+@contextmanager
+def previewed(
+    policy: Policy, now: datetime, confirmed: str, *, always: bool = False, tentative: bool = False
+) -> Iterator[Change]:
+    """Raise `Unconfirmed` if the body delays a firm slot, unless just that has been confirmed.
+
+    With `tentative`, delaying any slot needs confirming; with `always`, even delaying none.
+    """
+    before = {pk: (a.starts_at, a.firm) for pk, a in store_plan(policy, now).waiting.items()}
+    change = Change()
+    yield change
+    for pk, allocation in store_plan(policy, now).waiting.items():
+        was, firm = before.get(pk, (None, False))
+        if was and (allocation.starts_at is None or allocation.starts_at > was):
+            change.effects.append(Effect(allocation, was, allocation.starts_at, firm))
+    change.effects.sort(key=lambda effect: (effect.was or now, effect.allocation.pk))
+    needed = always or any(effect.firm or tentative for effect in change.effects)
+    if (needed or confirmed) and confirmed != fingerprint(change.effects):
+        raise Unconfirmed(change.effects, stale=bool(confirmed))
+
+
+@contextmanager
+def deciding(
+    actor: Person, reason: str, confirmed: str, policy: Policy, now: datetime, always: bool = False
+) -> Iterator[Change]:
+    """Give the subject what the body books for it, and tell those who must make room."""
+    with previewed(policy, now, confirmed, always=always) as change:
+        yield change
+        _make_room(change.subject, policy, now)
+    for effect in change.effects:
+        moved = effect.allocation
+        if moved != change.subject and (effect.firm or always):
+            require_reason(reason)
+            assert change.subject
+            detail = f"{change.subject.code}: {when(effect.was)} → {when(effect.becomes)}"
+            record(actor, Act.DISPLACED, moved, reason, f"{detail} (+{length(effect.by)})")
+            tell_team("displaced", moved, effect=effect, actor=actor, reason=reason)
+            if moved.firm:
+                note_told(moved, now)
+    replan(policy, now)
+
+
+def _make_room(favoured: Allocation | None, policy: Policy, now: datetime) -> None:
+    """Firm slots that no longer fit change nodes if they can, and otherwise lose their time."""
+    snapshot = take_snapshot(policy, now)
+    first = favoured.pk if favoured else None
+    firm = [claim for claim in snapshot.claims() if claim.firm and claim.start is not None]
+    standing = Plan(snapshot.cluster)
+    unseated = []
+    for claim in sorted(firm, key=lambda c: (c.id != first, not c.pinned, c.rank)):
+        allocation = snapshot.waiting[claim.id]
+        assert allocation.starts_at and allocation.ends_at and claim.start
+        fixed = replace(
+            claim,
+            length=int((allocation.ends_at - allocation.starts_at).total_seconds()),
+            not_before=claim.start,
+            flexibility=ANY_TIME,
+        )
+        slot = standing.earliest(replace(fixed, only_on=claim.nodes))
+        if slot and slot.start == claim.start:
+            standing.add(replace(fixed, only_on=claim.nodes))
+        else:
+            unseated.append((allocation, replace(fixed, nodes=NONE)))
+    for allocation, claim in unseated:
+        slot = standing.earliest(claim)
+        if slot and slot.start == claim.not_before:
+            standing.add(claim)
+            book(allocation, slot)
+            continue
+        if allocation.pinned or not allocation.start_sooner:
+            allocation.earliest_start = moment_at(claim.not_before)
+        allocation.pinned, allocation.promised_at = False, None
+        allocation.save()

@@ -1,0 +1,90 @@
+"""What a sysadmin decides about a node: its GPUs, its token, and whether it is enforced."""
+
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.acts import plan_lock, record, require
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.models import Act, Person
+from cluster_portal.core.models.tokens import digest, new_token
+
+from . import catalog, lifecycle
+from .models import Allocation, Gpu, Node
+from .planning import replan
+
+
+def confirm_gpus(actor: Person, node: Node, only: Gpu | None = None) -> int:
+    """Put a node's discovered GPUs, or `only` one, at the planner's disposal."""
+    require(actor.is_sysadmin)
+    with plan_lock() as (policy, now):
+        node = Node.objects.get(pk=node.pk)
+        unconfirmed = node.gpus.exclude(status=Gpu.Status.CONFIRMED)
+        gpus = list(unconfirmed.filter(**{"pk": only.pk} if only else {"status": "discovered"}))
+        if not gpus:
+            raise Refused(_("No GPU awaits confirmation on this node."))
+        confirmed = list(node.gpus.filter(status=Gpu.Status.CONFIRMED))
+        kinds = {_kind(gpu) for gpu in [*confirmed, *gpus]}
+        if len(kinds) > 1:
+            message = _("A node's GPUs must all be of one model, and here are %(models)s.")
+            found = ", ".join(f"{model} {size} GB" for model, size in sorted(kinds))
+            raise Refused(message % {"models": found})
+        same = Gpu.objects.filter(uuid__in=[gpu.uuid for gpu in gpus], status=Gpu.Status.CONFIRMED)
+        if twin := same.first():
+            raise Refused(
+                _("This GPU is also confirmed as %(gpu)s: retire that first.") % {"gpu": twin}
+            )
+        if not confirmed:
+            node.gpu_model, node.vram_gb = kinds.pop()
+            node.save()
+        node.gpus.filter(pk__in=[gpu.pk for gpu in gpus]).update(status=Gpu.Status.CONFIRMED)
+        record(actor, Act.GPUS_CONFIRMED, node, detail=f"{len(gpus)} × {node.gpu_model}")
+        replan(policy, now)
+        return len(gpus)
+
+
+def _kind(gpu: Gpu) -> tuple[str, int]:
+    return catalog.model_of(gpu.name), catalog.nominal_gb(gpu.name, gpu.memory_mib or 0)
+
+
+def retire_gpu(actor: Person, gpu: Gpu, reason: str = "") -> None:
+    require(actor.is_sysadmin)
+    with plan_lock() as (policy, now):
+        if holding := gpu.holdings.filter(released_at=None).first():
+            values = {"gpu": gpu, "holder": holding.allocation}
+            raise Refused(_("%(gpu)s is held by %(holder)s.") % values)
+        Gpu.objects.filter(pk=gpu.pk).update(status=Gpu.Status.RETIRED)
+        record(actor, Act.GPU_RETIRED, gpu.node, reason, gpu.uuid)
+        replan(policy, now)
+
+
+def set_enforcement(actor: Person, node: Node, enforced: bool, reason: str = "") -> None:
+    require(actor.is_sysadmin)
+    with plan_lock() as (_policy, now):
+        node = Node.objects.get(pk=node.pk)
+        if node.enforced == enforced:
+            return
+        node.enforced_since = now if enforced else None
+        node.save()
+        record(actor, Act.ENFORCEMENT_ON if enforced else Act.ENFORCEMENT_OFF, node, reason)
+        if not enforced:
+            for allocation in (
+                Allocation.objects.running().on_nodes([node]).filter(pause_wanted=True)
+            ):
+                lifecycle.order_resume(allocation, actor, reason, now)
+
+
+def issue_token(actor: Person | None, node: Node) -> str:
+    """A new token for the node's worker, which replaces the old. `serve` issues its own."""
+    require(actor is None or actor.is_sysadmin)
+    token = new_token()
+    with plan_lock():
+        Node.objects.filter(pk=node.pk).update(token_hash=digest(token))
+        if actor:
+            record(actor, Act.TOKEN_ISSUED, node)
+    return token
+
+
+def revoke_token(actor: Person, node: Node) -> None:
+    require(actor.is_sysadmin)
+    with plan_lock():
+        Node.objects.filter(pk=node.pk).update(token_hash="")
+        record(actor, Act.TOKEN_REVOKED, node)

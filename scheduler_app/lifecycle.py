@@ -1,0 +1,167 @@
+"""An allocation's start, stop and end. Call these under the plan's lock.
+
+An order only records intent. The state follows in `follow_readings`, once a node shows its effect.
+"""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, F, Max, OuterRef
+
+from cluster_portal.core import outbox
+from cluster_portal.core.acts import record
+from cluster_portal.core.models import Act, Person, Policy
+
+from .models import Allocation, EndReason, Extension, Gpu, Holding, Placement, State, Wait
+from .presence import Presence, presence_on
+
+
+def start_if_free(allocation: Allocation, policy: Policy, now: datetime) -> None:
+    """Start on GPUs that are seen to be free. Without enough of them, it starts late."""
+    gpus: list[Gpu] = []
+    for placement in allocation.placements.all():
+        free = _free_gpus(placement, allocation.requester, policy, now)
+        if len(free) < placement.gpus:
+            return
+        gpus += free[: placement.gpus]
+    begin(allocation, gpus, now.replace(microsecond=0), now)
+    record(None, Act.STARTED, allocation, detail=allocation.node_names)
+    tell_team("started", allocation, gpus=gpus, policy=policy)
+
+
+def _free_gpus(placement: Placement, requester: Person, policy: Policy, now: datetime) -> list[Gpu]:
+    """Empty ones first, and of those the longest unheld."""
+    held = Holding.objects.filter(gpu=OuterRef("pk"), released_at=None)
+    unheld = (
+        Gpu.objects.filter(~Exists(held), node=placement.node_id, status=Gpu.Status.CONFIRMED)
+        .annotate(left_at=Max("holdings__allocation__stopped_at"))
+        .order_by(F("left_at").asc(nulls_first=True), "index")
+    )
+    free = [
+        gpu
+        for gpu in unheld
+        if gpu.seen_after(now - policy.fresh_for)
+        and gpu.free_for({requester.unix_name} - {""})
+        and (gpu.left_at is None or gpu.left_at + policy.holder_gap < now + timedelta(seconds=1))
+    ]
+    return sorted(free, key=lambda gpu: bool(gpu.processes))
+
+
+def begin(allocation: Allocation, gpus: list[Gpu], start: datetime, now: datetime) -> None:
+    allocation.state, allocation.firm = State.ACTIVE, True
+    allocation.starts_at, allocation.ends_at = start, start + allocation.duration
+    allocation.wait_reason, allocation.waits_for = "", None
+    allocation.judged_from = max(now, allocation.exempt_until or now)
+    allocation.save()
+    Holding.objects.bulk_create(Holding(allocation=allocation, gpu=gpu) for gpu in gpus)
+
+
+def order_pause(allocation: Allocation, now: datetime) -> None:
+    allocation.pause_wanted, allocation.ordered_at = True, now
+    allocation.save()
+    record(None, Act.PAUSE_ORDERED, allocation)
+
+
+def order_resume(allocation: Allocation, actor: Person, reason: str, now: datetime) -> None:
+    allocation.pause_wanted, allocation.ordered_at = False, now
+    allocation.save()
+    record(actor, Act.RESUME_ORDERED, allocation, reason)
+
+
+def order_stop(allocation: Allocation, why: EndReason, now: datetime) -> None:
+    assert allocation.ends_at
+    allocation.state, allocation.end_reason = State.STOPPING, why
+    allocation.pause_wanted, allocation.ordered_at = False, now
+    allocation.stopped_at = min(now, allocation.ends_at)
+    allocation.save()
+    pending = allocation.extensions.filter(state=Extension.State.PENDING)
+    pending.update(state=Extension.State.LAPSED, decided_at=now)
+    if not any(node.enforced for node in allocation.nodes):
+        end(allocation, now)
+
+
+def terminate_idle(allocation: Allocation, policy: Policy, now: datetime) -> Wait | None:
+    """Stop it for underutilization. One that never ran a process costs its requester no wait."""
+    record(None, Act.TERMINATED, allocation)
+    order_stop(allocation, EndReason.UNDERUTILIZATION, now)
+    if not allocation.ran_a_process:
+        return None
+    until = now.replace(microsecond=0) + policy.wait_after_termination
+    return Wait.objects.create(allocation=allocation, person=allocation.requester, until=until)
+
+
+def cancel(allocation: Allocation, now: datetime) -> None:
+    allocation.state, allocation.end_reason = State.ENDED, EndReason.CANCELLED
+    allocation.starts_at = allocation.ends_at = allocation.waits_for = None
+    allocation.ended_at, allocation.wait_reason = now, ""
+    allocation.save()
+    allocation.placements.all().delete()
+
+
+def end(allocation: Allocation, now: datetime) -> None:
+    allocation.state, allocation.ended_at, allocation.ordered_at = State.ENDED, now, None
+    allocation.save()
+    # Whatever is left running has occupied these GPUs only from now on.
+    allocation.bound_gpus().exclude(busy_since=None).update(busy_since=now)
+    allocation.holdings.update(released_at=now)
+    record(None, Act.ENDED, allocation)
+
+
+def follow_readings(pk: int, policy: Policy, now: datetime) -> None:
+    """Bring a holder's state up to what its nodes last saw."""
+    allocation = Allocation.objects.get(pk=pk)
+    if allocation.state == State.STOPPING:
+        assert allocation.ordered_at
+        presence = presence_on(allocation, enforced_only=True)
+        if presence.seen_after(allocation.ordered_at) and not presence.own:
+            end(allocation, now)
+    elif allocation.is_running:
+        presence = presence_on(allocation)
+        if allocation.ordered_at and presence.seen_after(allocation.ordered_at):
+            _follow_pause(allocation, presence, now)
+        _note_processes(allocation, presence, policy, now)
+        _report_strangers(allocation, presence)
+
+
+def _follow_pause(allocation: Allocation, presence: Presence, now: datetime) -> None:
+    if any(seen.stopped != allocation.pause_wanted for seen in presence.own):
+        return
+    allocation.ordered_at = None
+    if allocation.pause_wanted:
+        allocation.state = State.PAUSED
+        record(None, Act.PAUSED, allocation)
+    else:
+        allocation.state = State.ACTIVE
+        allocation.judged_from = max(now, allocation.exempt_until or now)
+        record(None, Act.RESUMED, allocation)
+        tell_team("resumed", allocation)
+    allocation.save()
+
+
+def _note_processes(
+    allocation: Allocation, presence: Presence, policy: Policy, now: datetime
+) -> None:
+    ran = allocation.ran_a_process or bool(presence.own or presence.shared)
+    empty = presence.seen_after(now - policy.fresh_for) and not presence.everyone
+    empty_since = (allocation.empty_since or now) if empty else None
+    if (ran, empty_since) != (allocation.ran_a_process, allocation.empty_since):
+        allocation.ran_a_process, allocation.empty_since = ran, empty_since
+        allocation.save(update_fields=["ran_a_process", "empty_since"])
+    gone = ran and empty_since is not None and now - empty_since >= policy.gone_after
+    if gone and allocation.first_notice("gone"):
+        link = allocation.get_absolute_url()
+        outbox.send("finished_or_crashed", [allocation.requester], link, allocation=allocation)
+
+
+def _report_strangers(allocation: Allocation, presence: Presence) -> None:
+    """Once for each account, so that a job that comes and goes does not flood anyone."""
+    for kind, found in [("outsider", presence.outsiders), ("shared_process", presence.shared)]:
+        for seen in found:
+            if allocation.first_notice(f"{kind}:{seen.user}"):
+                people = [allocation.requester, *Person.objects.sysadmins()]
+                link = allocation.get_absolute_url()
+                outbox.send(kind, people, link, allocation=allocation, seen=seen)
+
+
+def tell_team(kind: str, allocation: Allocation, **context: object) -> None:
+    link = allocation.get_absolute_url()
+    outbox.send(kind, allocation.contacts(), link, "", allocation=allocation, **context)

@@ -1,0 +1,64 @@
+from datetime import datetime
+from typing import Self
+
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.formats import one_line
+
+from .allocations import Allocation
+from .inventory import Node
+
+
+class WindowQuerySet(models.QuerySet["MaintenanceWindow"]):
+    def ahead(self, now: datetime) -> Self:
+        """Under way or still to come."""
+        return self.filter(cancelled_at=None, ends_at__gt=now)
+
+    def cutting_short(self, allocation: Allocation, now: datetime) -> Self:
+        """Those that begin on its nodes before its time is up."""
+        if allocation.starts_at is None:
+            return self.none()
+        return (
+            self.ahead(max(now, allocation.starts_at))
+            .filter(nodes__in=allocation.nodes)
+            .filter(starts_at__lt=allocation.starts_at + allocation.duration)
+            .distinct()
+        )
+
+
+class MaintenanceWindow(models.Model):
+    nodes = models.ManyToManyField(Node, related_name="windows", verbose_name=_("nodes"))
+    starts_at = models.DateTimeField(_("start"))
+    ends_at = models.DateTimeField(_("end"), db_index=True)
+    reason = models.TextField(_("reason"), help_text=_("Everyone reads it, visitors too."))
+    cancelled_at = models.DateTimeField(_("cancelled"), null=True, editable=False)
+    affected = models.ManyToManyField(Allocation, related_name="+", editable=False)
+    told_at = models.DateTimeField(default=timezone.now, editable=False)  # the last mail about it
+
+    objects = WindowQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["starts_at", "id"]
+        verbose_name = _("maintenance window")
+        verbose_name_plural = _("maintenance windows")
+        constraints = [
+            models.CheckConstraint(condition=Q(ends_at__gte=F("starts_at")), name="window_in_order")
+        ]
+
+    def __str__(self) -> str:
+        return f"M-{self.pk} · {one_line(self.reason)[:80]}"
+
+    @property
+    def node_names(self) -> str:
+        return ", ".join(node.name for node in self.nodes.all())
+
+    @property
+    def is_ahead(self) -> bool:
+        return self.cancelled_at is None and self.ends_at > timezone.now()
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.is_ahead and self.starts_at <= timezone.now()

@@ -1,0 +1,141 @@
+"""Runs the planner, stores what it says, and tells the teams. Call these under the plan's lock."""
+
+from datetime import datetime
+
+from cluster_portal.core import outbox
+from cluster_portal.core.models import Policy
+
+from .lifecycle import start_if_free
+from .models import Allocation, Extension, Placement, State
+from .planner import Reason, Slot, plan
+from .snapshot import Snapshot, moment_at, seconds, take_snapshot
+
+# Reasons for a wait, besides the planner's own.
+UNAVAILABLE = "unavailable"
+AFTER_TERMINATION = "after_termination"
+
+SLOT_FIELDS = [
+    "state",
+    "starts_at",
+    "ends_at",
+    "firm",
+    "promised_at",
+    "wait_reason",
+    "waits_for_id",
+]
+
+
+def replan(policy: Policy, now: datetime) -> None:
+    """Plan, start whatever is due and free, and mail what has changed."""
+    snapshot = store_plan(policy, now)
+    due = [each for each in snapshot.waiting.values() if each.starts_at and each.starts_at <= now]
+    for allocation in sorted(due, key=lambda each: (each.promised_at or now, each.pk)):
+        start_if_free(allocation, policy, now)
+    for allocation in snapshot.waiting.values():
+        if allocation.is_waiting and allocation.firm:
+            _tell_team(allocation, policy, now)
+
+
+def store_plan(policy: Policy, now: datetime) -> Snapshot:
+    snapshot = take_snapshot(policy, now)
+    slots = plan(snapshot.cluster, snapshot.claims())
+    contested = _contested_from()
+    for pk, allocation in snapshot.waiting.items():
+        slot = slots.get(pk)
+        before = [getattr(allocation, name) for name in SLOT_FIELDS]
+        if slot and _turns_firm(allocation, slot, contested, policy, now):
+            allocation.firm = True
+        _apply(allocation, slot, snapshot, policy, now)
+        if before != [getattr(allocation, name) for name in SLOT_FIELDS]:
+            allocation.save(update_fields=SLOT_FIELDS)
+        _place(allocation, slot)
+    return snapshot
+
+
+def book(allocation: Allocation, slot: Slot) -> None:
+    """Promise an allocation this slot, which the caller has found to be free."""
+    allocation.firm = True
+    allocation.starts_at = allocation.promised_at = moment_at(slot.start)
+    allocation.ends_at = moment_at(slot.end)
+    allocation.save()
+    _place(allocation, slot)
+
+
+def _contested_from() -> dict[int, int]:
+    """By node, the moment from which an unanswered extension would use it."""
+    contested: dict[int, int] = {}
+    pending = Placement.objects.filter(allocation__extensions__state=Extension.State.PENDING)
+    for node, end in pending.values_list("node", "allocation__ends_at"):
+        assert end
+        contested[node] = min(seconds(end), contested.get(node, seconds(end)))
+    return contested
+
+
+def _turns_firm(
+    allocation: Allocation, slot: Slot, contested: dict[int, int], policy: Policy, now: datetime
+) -> bool:
+    if any(node in contested and slot.start >= contested[node] for node in slot.shares):
+        return False
+    return (
+        moment_at(slot.start) - now <= policy.firm_within
+        or now - allocation.queued_at >= policy.firm_after
+    )
+
+
+def _apply(
+    allocation: Allocation, slot: Slot | None, snapshot: Snapshot, policy: Policy, now: datetime
+) -> None:
+    allocation.state = State.QUEUED
+    if slot is None:
+        allocation.starts_at = allocation.ends_at = allocation.waits_for_id = None
+        allocation.wait_reason = UNAVAILABLE
+        return
+    allocation.starts_at, allocation.ends_at = moment_at(slot.start), moment_at(slot.end)
+    allocation.wait_reason, allocation.waits_for_id = slot.reason, slot.behind
+    wait = snapshot.waits.get(allocation.requester_id)
+    if wait and slot.reason == Reason.NOT_BEFORE and seconds(wait) == slot.start:
+        allocation.wait_reason = AFTER_TERMINATION
+    if allocation.firm:
+        allocation.promised_at = moment_at(slot.promised)
+        if allocation.promised_at <= now and allocation.starts_at - now <= policy.occupied_after:
+            allocation.state = State.STARTING
+
+
+def _place(allocation: Allocation, slot: Slot | None) -> None:
+    shares = slot.shares if slot else {}
+    if shares == {placement.node_id: placement.share for placement in allocation.placements.all()}:
+        return
+    allocation.placements.all().delete()
+    Placement.objects.bulk_create(
+        Placement(
+            allocation=allocation,
+            node_id=node,
+            gpus=share.gpus,
+            cpus=share.cpus,
+            ram_gb=share.ram_gb,
+            storage_gb=share.storage_gb,
+        )
+        for node, share in shares.items()
+    )
+    allocation.refresh_from_db(fields=["placements"])
+
+
+def _tell_team(allocation: Allocation, policy: Policy, now: datetime) -> None:
+    start, told = allocation.starts_at, allocation.told_start
+    if allocation.told_at is None:
+        if start is None:
+            return
+        kind = "slot_firm"
+    else:
+        moved = abs(start - told) >= policy.tell_move_of if start and told else start != told
+        if not moved or now - allocation.told_at < policy.tell_move_every:
+            return
+        kind = "slot_moved"
+    link = allocation.get_absolute_url()
+    outbox.send(kind, allocation.contacts(), link, allocation=allocation, was=told)
+    note_told(allocation, now)
+
+
+def note_told(allocation: Allocation, now: datetime) -> None:
+    allocation.told_start, allocation.told_at = allocation.starts_at, now
+    allocation.save(update_fields=["told_start", "told_at"])

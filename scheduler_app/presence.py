@@ -1,0 +1,58 @@
+"""Whose processes the nodes last saw on an allocation's GPUs."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from .models import Allocation, Gpu
+from .models.allocations import RUNNING
+
+
+class Seen(NamedTuple):
+    gpu: Gpu
+    pid: int
+    user: str
+    stopped: bool
+    memory_mib: int | None
+
+
+@dataclass
+class Presence:
+    gpus: list[Gpu]
+    own: list[Seen] = field(default_factory=list)  # the only ones that are ever signalled
+    shared: list[Seen] = field(default_factory=list)  # the team's, but on another's GPUs too
+    outsiders: list[Seen] = field(default_factory=list)
+
+    @property
+    def everyone(self) -> list[Seen]:
+        return [*self.own, *self.shared, *self.outsiders]
+
+    def seen_after(self, moment: datetime) -> bool:
+        return all(gpu.seen_after(moment) for gpu in self.gpus)
+
+
+def presence_on(allocation: Allocation, enforced_only: bool = False) -> Presence:
+    gpus = [gpu for gpu in allocation.bound_gpus() if gpu.node.enforced or not enforced_only]
+    team = allocation.unix_names()
+    elsewhere = {
+        (gpu.node_id, process["pid"])
+        for gpu in others_gpus(allocation, {gpu.node_id for gpu in gpus})
+        for process in gpu.processes or []
+    }
+    found = Presence(gpus)
+    for gpu in gpus:
+        for process in gpu.processes or []:
+            seen = Seen(gpu, *(process[key] for key in Seen._fields[1:]))
+            if process["protected"] or seen.user not in team:
+                found.outsiders.append(seen)
+            elif (gpu.node_id, seen.pid) in elsewhere:
+                found.shared.append(seen)
+            else:
+                found.own.append(seen)
+    return found
+
+
+def others_gpus(allocation: Allocation, nodes: set[int]) -> list[Gpu]:
+    """The GPUs on those nodes that other running allocations hold."""
+    others = Allocation.objects.filter(state__in=RUNNING).exclude(pk=allocation.pk)
+    return list(Gpu.objects.filter(node__in=nodes, holdings__allocation__in=others))

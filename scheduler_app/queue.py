@@ -1,0 +1,202 @@
+"""Ways into the queue, and decisions about a place in it."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.acts import plan_lock, record, require, require_reason
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.formats import when
+from cluster_portal.core.models import Act, Decision, Person, Policy
+from cluster_portal.core.working_hours import ANY_TIME
+
+from .displacement import deciding
+from .lifecycle import tell_team
+from .limits import check_demand, check_future, check_node
+from .models import Allocation, EndReason, Node
+from .planner import Plan, Slot
+from .planning import book, note_told, replan, store_plan
+from .snapshot import Snapshot, moment_at, seconds, take_snapshot
+
+REQUEUED_AFTER = (EndReason.UNDERUTILIZATION, EndReason.MAINTENANCE, EndReason.NODE_FAILURE)
+
+
+def enqueue(
+    actor: Person | None,
+    allocation: Allocation,
+    policy: Policy,
+    now: datetime,
+    *,
+    node: Node | None = None,
+    pinned_start: datetime | None = None,
+    reason: str = "",
+    confirmed: str = "",
+) -> None:
+    """Save a new allocation and plan it. The caller holds the lock and has checked the actor."""
+    check_demand(allocation.demand)
+    if node:
+        check_node(allocation.demand, node)
+    check_future(pinned_start, now, "pinned_start")
+    allocation.queued_at = now
+
+    def save() -> None:
+        allocation.save()
+        allocation.assigned_nodes.set([node] if node else [])
+        record(actor, Act.QUEUED, allocation, reason)
+
+    if pinned_start and actor:
+        with deciding(actor, reason, confirmed, policy, now) as change:
+            save()
+            _pin(allocation, pinned_start, take_snapshot(policy, now), "pinned_start")
+            change.subject = allocation
+    else:
+        save()
+        replan(policy, now)
+    allocation.refresh_from_db()
+
+
+def _pin(allocation: Allocation, start: datetime, snapshot: Snapshot, field: str) -> None:
+    """Book that start, on the nodes where it disturbs the fewest. Nothing running makes room."""
+    wait = snapshot.waits.get(allocation.requester_id)
+    if wait and start < wait:
+        message = _("%(person)s gets no new slot until %(time)s, unless that wait is lifted.")
+        raise ValidationError(
+            {field: message % {"person": allocation.requester, "time": when(wait)}}
+        )
+    claim = replace(snapshot.claim(allocation), not_before=seconds(start), flexibility=ANY_TIME)
+    for plan in (
+        snapshot.as_it_stands(firm_only=False, but=allocation),
+        snapshot.as_it_stands(firm_only=True, but=allocation),
+        Plan(snapshot.cluster),
+    ):
+        slot = plan.earliest(claim)
+        if slot and slot.start == claim.not_before:
+            allocation.pinned = True
+            book(allocation, slot)
+            return
+    if slot is None:
+        raise ValidationError({field: _("No node that fits is available.")})
+    message = _("Running allocations or maintenance are in the way. It could start at %(time)s.")
+    raise ValidationError({field: message % {"time": when(moment_at(slot.start))}})
+
+
+def _waiting(allocation: Allocation) -> Allocation:
+    allocation = Allocation.objects.get(pk=allocation.pk)
+    if not allocation.is_waiting:
+        raise Refused(_("This allocation is no longer in the queue."))
+    return allocation
+
+
+def advance_allocation(
+    actor: Person,
+    allocation: Allocation,
+    reason: str,
+    start: datetime | None = None,
+    confirmed: str = "",
+) -> None:
+    """Arbitration: pin it at `start`, or as early as running work allows, whoever that delays."""
+    require(actor.is_staff)
+    require_reason(reason)
+    with plan_lock() as (policy, now):
+        check_future(start, now, "start")
+        with deciding(actor, reason, confirmed, policy, now, always=True) as change:
+            change.subject = allocation = _waiting(allocation)
+            snapshot = take_snapshot(policy, now)
+            if start is None:
+                slot = Plan(snapshot.cluster).earliest(snapshot.claim(allocation))
+                if slot is None:
+                    raise Refused(_("No node that fits is available."))
+                start = moment_at(slot.start)
+            _pin(allocation, start, snapshot, "start")
+            record(actor, Act.ADVANCED, allocation, reason, when(start))
+            tell_team("advanced", allocation, actor=actor, reason=reason)
+            note_told(allocation, now)
+
+
+def postpone_allocation(
+    actor: Person, allocation: Allocation, until: datetime, reason: str, confirmed: str = ""
+) -> None:
+    """Arbitration: it starts no sooner than `until`, and others may take its slot."""
+    require(actor.is_staff)
+    require_reason(reason)
+    with plan_lock() as (policy, now):
+        check_future(until, now, "until")
+        with deciding(actor, reason, confirmed, policy, now, always=True) as change:
+            change.subject = allocation = _waiting(allocation)
+            if allocation.starts_at and until <= allocation.starts_at:
+                message = _("It is already planned for %(time)s.")
+                raise ValidationError({"until": message % {"time": when(allocation.starts_at)}})
+            allocation.earliest_start, allocation.pinned = until, False
+            allocation.starts_at = allocation.ends_at = allocation.promised_at = None
+            allocation.save()
+            record(actor, Act.POSTPONED, allocation, reason, when(until))
+            allocation = store_plan(policy, now).waiting[allocation.pk]
+            tell_team("postponed", allocation, actor=actor, reason=reason)
+            if allocation.firm:
+                note_told(allocation, now)
+
+
+def slot_for_now(allocation: Allocation, snapshot: Snapshot) -> Slot | None:
+    """Where it could start at once and delay nobody, whatever its own hours say."""
+    if allocation.pinned or allocation.requester_id in snapshot.waits:
+        return None
+    if Decision.objects.about(allocation).filter(act=Act.POSTPONED).exists() and (
+        allocation.earliest_start and seconds(allocation.earliest_start) > snapshot.cluster.now
+    ):
+        return None
+    claim = replace(snapshot.claim(allocation), not_before=0, flexibility=ANY_TIME)
+    slot = snapshot.as_it_stands(firm_only=False, but=allocation).earliest(claim)
+    return slot if slot and slot.start <= snapshot.cluster.now else None
+
+
+def start_now(actor: Person, allocation: Allocation) -> None:
+    require(allocation.may_be_managed_by(actor))
+    with plan_lock() as (policy, now):
+        snapshot = store_plan(policy, now)
+        allocation = _waiting(allocation)
+        slot = slot_for_now(allocation, snapshot)
+        if slot is None:
+            raise Refused(_("It cannot start now without delaying someone else."))
+        allocation.earliest_start = None
+        book(allocation, slot)
+        record(actor, Act.STARTED_NOW, allocation)
+        replan(policy, now)
+
+
+def may_requeue(allocation: Allocation) -> bool:
+    if allocation.end_reason not in REQUEUED_AFTER or not allocation.remaining:
+        return False
+    if allocation.is_trial or Allocation.objects.filter(requeued_from=allocation).exists():
+        return False
+    # Once only after underutilization, however many interruptions came between.
+    earlier = allocation.requeued_from
+    while earlier and earlier.end_reason != EndReason.UNDERUTILIZATION:
+        earlier = earlier.requeued_from
+    return earlier is None or allocation.end_reason != EndReason.UNDERUTILIZATION
+
+
+def requeue_allocation(actor: Person, allocation: Allocation) -> Allocation:
+    """Queue its remaining time with no new review. Only an interrupted one keeps its rank."""
+    require(allocation.may_be_managed_by(actor))
+    with plan_lock() as (policy, now):
+        old = Allocation.objects.get(pk=allocation.pk)
+        if not may_requeue(old):
+            raise Refused(_("This allocation's remaining time cannot be re-queued."))
+        idle = old.end_reason == EndReason.UNDERUTILIZATION
+        new = Allocation(
+            **old.demand_fields() | {"earliest_start": None},
+            project=old.project,
+            requester=old.requester,
+            title=old.title,
+            priority=old.priority,
+            submitted_at=now if idle else old.submitted_at,
+            duration=old.remaining,
+            exempt_until=old.exempt_until,
+            exempt_throughout=old.exempt_throughout,
+            requeued_from=old,
+        )
+        enqueue(actor, new, policy, now, node=old.assigned_nodes.first() if idle else None)
+        record(actor, Act.REQUEUED, old, detail=new.code)
+        return new

@@ -1,0 +1,40 @@
+"""Why a queued allocation starts no sooner, in plain words."""
+
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.formats import when
+
+from .models import Allocation
+from .planner import Reason
+from .planning import AFTER_TERMINATION, UNAVAILABLE
+
+
+def wait_explained(allocation: Allocation) -> str:
+    """Of other projects it names only which one holds the GPUs, as the timeline does."""
+    if not allocation.is_waiting:
+        return ""
+    if allocation.wait_reason == Reason.BUSY and (ahead := allocation.waits_for):
+        text = (
+            _("It follows an allocation of %(project)s, which is ahead in the queue.")
+            if ahead.is_waiting
+            else _("%(project)s holds these GPUs until %(time)s.")
+        )
+        return text % {"project": ahead.project, "time": when(ahead.stopped_at or ahead.ends_at)}
+    texts: dict[str, str] = {
+        Reason.NOW: _("It starts as soon as its GPUs are seen to be free."),
+        Reason.LATE: _("Its GPUs are late. It keeps its place and its full time."),
+        Reason.PINNED: _("Its start was pinned to this time."),
+        Reason.NOT_BEFORE: _("This is the earliest start that was set for it."),
+        Reason.MAINTENANCE: _("It would not finish before a maintenance window, so it follows it."),
+        Reason.BUSY: _("Enough GPUs are not free for long enough until then."),
+        Reason.HOURS: _("It cannot start outside the hours that its flexibility allows."),
+        Reason.BUSY_THEN_HOURS: _(
+            "Its GPUs are taken until a time at which its flexibility does not let it start."
+        ),
+        Reason.KEPT: _("It keeps its firm slot, since it chose not to start sooner."),
+        AFTER_TERMINATION: _("Its requester must wait after a termination for underutilization."),
+        UNAVAILABLE: _(
+            "No node that fits is available: each is silent, occupied or out of service."
+        ),
+    }
+    return texts.get(allocation.wait_reason, "")

@@ -1,0 +1,161 @@
+"""The database, as the plain values that the planner takes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from django.db.models import Count, Exists, Max, OuterRef, Q
+
+from cluster_portal.core.models import Policy
+
+from .models import Allocation, Gpu, Holding, MaintenanceWindow, Node, State, Wait
+from .planner import FOREVER, Claim, Cluster, Hold, Machine, Plan, Share, Window
+
+NONE: frozenset[int] = frozenset()
+
+
+def seconds(moment: datetime) -> int:
+    return int(moment.timestamp())
+
+
+def moment_at(timestamp: int) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+def machines() -> dict[Node, Machine]:
+    """What each node with confirmed GPUs offers."""
+    confirmed = Count("gpus", filter=Q(gpus__status=Gpu.Status.CONFIRMED))
+    return {
+        n: Machine(n.gpu_model, n.vram_gb, n.size, n.cpus, n.ram_gb, n.storage_gb, n.exclusive)
+        for n in Node.objects.annotate(size=confirmed).filter(size__gt=0).order_by("name")
+    }
+
+
+def is_unavailable(node: Node, policy: Policy, now: datetime) -> bool:
+    silent = node.seen_at is None or now - node.seen_at >= policy.silent_after
+    return silent or node.out_of_service_since is not None
+
+
+@dataclass
+class Snapshot:
+    cluster: Cluster
+    nodes: dict[int, Node]
+    waiting: dict[int, Allocation]
+    waits: dict[int, datetime]  # until when each person gets no new slot
+
+    def claim(self, allocation: Allocation) -> Claim:
+        """The claim of an allocation, which need not be saved yet."""
+        floors = [allocation.earliest_start, self.waits.get(allocation.requester_id)]
+        saved = allocation.pk is not None
+        return Claim(
+            id=allocation.pk or FOREVER,
+            demand=allocation.demand,
+            length=int(allocation.duration.total_seconds()),
+            priority=int(allocation.priority[1]),
+            submitted=allocation.submitted_at.timestamp(),
+            flexibility=allocation.flexibility,
+            not_before=max((seconds(floor) for floor in floors if floor), default=0),
+            only_on=frozenset(n.pk for n in allocation.assigned_nodes.all()) if saved else NONE,
+            start_sooner=allocation.start_sooner,
+            pinned=allocation.pinned,
+            firm=allocation.firm,
+            promised=seconds(allocation.promised_at) if allocation.promised_at else None,
+            start=seconds(allocation.starts_at) if allocation.starts_at else None,
+            nodes=frozenset(p.node_id for p in allocation.placements.all()) if saved else NONE,
+        )
+
+    def claims(self, but: Allocation | None = None) -> list[Claim]:
+        return [self.claim(each) for each in self.waiting.values() if each != but]
+
+    def as_it_stands(self, firm_only: bool, but: Allocation | None = None) -> Plan:
+        """The plan with every slot where it is, to see what fits around them."""
+        return Plan(
+            self.cluster,
+            [
+                replace(claim, firm=True, promised=claim.start, start_sooner=False)
+                for claim in self.claims(but)
+                if claim.start is not None and (claim.firm or not firm_only)
+            ],
+        )
+
+
+def take_snapshot(policy: Policy, now: datetime) -> Snapshot:
+    offered = machines()
+    nodes = {node.pk: node for node in offered}
+    waiting = list(Allocation.objects.waiting().for_lists().prefetch_related("assigned_nodes"))
+    windows = [
+        Window(node.pk, seconds(window.starts_at), seconds(window.ends_at))
+        for window in MaintenanceWindow.objects.ahead(now).prefetch_related("nodes")
+        for node in window.nodes.all()
+        if node.pk in nodes
+    ]
+    holds = [
+        *_held(policy, now, windows),
+        *_not_seen_free(policy, now, waiting),
+        *(
+            Hold(node.pk, Share(machine.gpus), FOREVER)
+            for node, machine in offered.items()
+            if is_unavailable(node, policy, now)
+        ),
+    ]
+    cluster = Cluster(
+        now=seconds(now),
+        nodes={node.pk: machine for node, machine in offered.items()},
+        working_hours=policy.working_hours,
+        gap=int(policy.holder_gap.total_seconds()),
+        holds=[hold for hold in holds if hold.node in nodes],
+        maintenance=windows,
+    )
+    waits = Wait.objects.in_force(now).values_list("person").annotate(Max("until"))
+    return Snapshot(cluster, nodes, {each.pk: each for each in waiting}, dict(waits))
+
+
+def _held(policy: Policy, now: datetime, windows: list[Window]) -> Iterator[Hold]:
+    """What holders have, until their end and the gap after it."""
+    gap = int(policy.holder_gap.total_seconds())
+    soonest = seconds(policy.ceil_minute(now + policy.minute))
+    just_left = Q(state=State.ENDED, ended_at__gt=now - policy.holder_gap, stopped_at__isnull=False)
+    holders = Allocation.objects.holding() | Allocation.objects.filter(just_left)
+    for allocation in holders.prefetch_related("placements"):
+        placements = list(allocation.placements.all())
+        leaves = allocation.stopped_at or allocation.ends_at
+        assert leaves
+        if allocation.state == State.ENDED:
+            end = seconds(leaves) + gap
+        elif allocation.state == State.STOPPING and now - leaves >= policy.occupied_after:
+            end = FOREVER
+        else:
+            nodes = {placement.node_id for placement in placements}
+            cut = min((w.start for w in windows if w.node in nodes), default=FOREVER)
+            end = min(seconds(leaves), cut) + gap
+            end = end if end > seconds(now) else soonest
+        for placement in placements:
+            yield Hold(placement.node_id, placement.share, end, allocation.pk)
+
+
+def _not_seen_free(policy: Policy, now: datetime, waiting: list[Allocation]) -> Iterator[Hold]:
+    """GPUs that nobody holds, but that are in use or unread: late at first, then unavailable."""
+    soonest = seconds(policy.ceil_minute(now + max(policy.holder_gap, policy.minute)))
+    # A team that is due and has already launched its job does not stand in its own way.
+    due: Counter[tuple[int, str]] = Counter()
+    for allocation in waiting:
+        if allocation.promised_at and allocation.promised_at <= now:
+            for placement in allocation.placements.all():
+                due[placement.node_id, allocation.requester.unix_name] += placement.gpus
+
+    held = Holding.objects.filter(gpu=OuterRef("pk")).filter(
+        Q(released_at=None) | Q(allocation__stopped_at__gt=now - policy.holder_gap)
+    )
+    doubtful = Q(busy_since__isnull=False) | Q(processes__isnull=True)
+    doubtful |= Q(observed_at__lte=now - policy.fresh_for)
+    for gpu in Gpu.objects.filter(doubtful, ~Exists(held), status=Gpu.Status.CONFIRMED):
+        if not gpu.seen_after(now - policy.fresh_for):
+            gone = gpu.observed_at is None or now - gpu.observed_at >= policy.silent_after
+        else:
+            user = gpu.processes[0]["user"] if gpu.processes else ""
+            if user and due[gpu.node_id, user] > 0 and gpu.free_for({user}):
+                due[gpu.node_id, user] -= 1
+                continue
+            gone = gpu.busy_since is not None and now - gpu.busy_since >= policy.occupied_after
+        yield Hold(gpu.node_id, Share(1, holders=0), FOREVER if gone else soonest)

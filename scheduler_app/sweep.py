@@ -1,0 +1,74 @@
+"""The scheduler's deadlines. Each check may run twice, or after a long stop, to the same effect."""
+
+from datetime import datetime
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from cluster_portal.core import outbox
+from cluster_portal.core.acts import plan_lock, record, sweep_rows
+from cluster_portal.core.models import Act, Policy
+
+from .allocations import is_stuck
+from .extensions import lapse_if_unanswered, last_moment_to_ask
+from .lifecycle import follow_readings, order_stop, tell_team
+from .maintenance import attend_window
+from .models import Allocation, EndReason, Extension, MaintenanceWindow, State
+from .planning import replan
+from .presence import presence_on
+
+
+def sweep() -> None:
+    policy, now = Policy.current(), timezone.now()
+    running = Allocation.objects.running()
+    stopping = Allocation.objects.filter(state=State.STOPPING)
+    sweep_rows(_ids(running.filter(ends_at__lte=now)), stop_at_time_limit)
+    sweep_rows(_ids(MaintenanceWindow.objects.ahead(now)), attend_window)
+    for notice in (policy.first_reminder, policy.last_reminder):
+        untold = Q(reminded_at=None) | Q(reminded_at__lt=F("ends_at") - notice)
+        due = running.filter(untold, ends_at__lte=now + notice, duration__gt=notice)
+        sweep_rows(_ids(due), remind_of_end)
+    pending = Extension.objects.filter(state=Extension.State.PENDING)
+    lapsing = pending.filter(allocation__ends_at__lte=now + policy.extension_lapse)
+    sweep_rows(_ids(lapsing), lapse_if_unanswered)
+    sweep_rows(_ids(stopping), follow_readings)
+    sweep_rows(_ids(stopping.filter(ordered_at__lte=now - policy.stuck_after)), alert_if_stuck)
+    if Allocation.objects.waiting().exists():
+        with plan_lock() as (policy, now):
+            replan(policy, now)
+
+
+def _ids(rows: QuerySet) -> list[int]:
+    return list(rows.values_list("pk", flat=True))
+
+
+def stop_at_time_limit(pk: int, policy: Policy, now: datetime) -> None:
+    if allocation := Allocation.objects.running().filter(pk=pk, ends_at__lte=now).first():
+        record(None, Act.TIME_LIMIT, allocation)
+        order_stop(allocation, EndReason.TIME_LIMIT, now)
+        tell_team("time_limit", allocation)
+
+
+def remind_of_end(pk: int, policy: Policy, now: datetime) -> None:
+    allocation = Allocation.objects.get(pk=pk)
+    if not allocation.is_running or allocation.ends_at is None:
+        return
+    moments = [
+        allocation.ends_at - notice for notice in (policy.first_reminder, policy.last_reminder)
+    ]
+    last = allocation.reminded_at
+    if any(moment <= now and (last is None or last < moment) for moment in moments):
+        ask_by = last_moment_to_ask(allocation, policy)
+        may_ask = now <= ask_by and not allocation.extensions.filter(state="pending").exists()
+        tell_team("ending_soon", allocation, ask_by=ask_by if may_ask else None)
+        allocation.reminded_at = now
+        allocation.save(update_fields=["reminded_at"])
+
+
+def alert_if_stuck(pk: int, policy: Policy, now: datetime) -> None:
+    allocation = Allocation.objects.get(pk=pk)
+    if is_stuck(allocation, policy, now) and allocation.first_notice("stuck"):
+        left = presence_on(allocation).own
+        outbox.tell_sysadmins(
+            "stuck", allocation.get_absolute_url(), allocation=allocation, left=left
+        )

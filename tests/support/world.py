@@ -1,0 +1,210 @@
+"""A small centre to test in: a standing cast, a clock, and nodes that report like real ones.
+
+Only the GPUs and the clock are stood in for. Reports go through the portal's own code.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import count
+
+from django.utils import timezone
+
+from cluster_portal.core import outbox
+from cluster_portal.core.models import Mail, Person, Policy, Project, Role
+from cluster_portal.sweep import sweep
+from monitoring_app.readings import receive_report
+from requests_app.review import Review, approve_request
+from requests_app.submission import endorse_request, save_request
+from scheduler_app.inventory import confirm_gpus, set_enforcement
+from scheduler_app.models import Node
+
+START = datetime(2027, 3, 1, 13, tzinfo=UTC)  # a Monday, 10:00 in Santiago
+MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
+A100 = ("NVIDIA A100-SXM4-40GB", 40960)
+A40 = ("NVIDIA A40", 46068)
+PIDS = count(1000)
+
+COMPLETE = {
+    "title": "Fine-tune a Spanish model",
+    "objective": "Adapt it to clinical notes.",
+    "gpus": 1,
+    "hardware_justification": "The weights and the batch need 30 GB.",
+    "method": "lora",
+    "code_tested": True,
+    "proof_of_concept": "Ran 200 steps on a workstation.",
+    "hours": Decimal(24),
+    "nights": True,
+    "weekends": True,
+    "holidays": True,
+}
+
+
+@dataclass
+class Card:
+    uuid: str
+    utilization: float | None = 0
+    memory_mib: int = 0
+    fault: str = ""
+    processes: list | None = field(default_factory=list)
+
+
+class Server:
+    """A node and its worker. It obeys orders at once, unless `obeys` is off."""
+
+    def __init__(self, name, gpus, model=A100):
+        self.node = Node.objects.create(name=name)
+        self.model = model
+        self.cards = [Card(f"GPU-{name}-{index}") for index in range(gpus)]
+        self.online = self.obeys = True
+        self.host = {"hostname": name, "cpus": 64, "ram_gb": 512, "driver": "580"}
+        self.host |= {"user": "root", "signals_everyone": True}
+        self.orders = []
+
+    def cards_of(self, allocation):
+        uuids = {gpu.uuid for gpu in allocation.bound_gpus()}
+        return [card for card in self.cards if card.uuid in uuids]
+
+    def launch(self, cards, user, utilization=90, protected=False):
+        process = {"pid": next(PIDS), "user": user, "protected": protected}
+        process |= {"stopped": False, "memory_mib": 1000}
+        for card in cards:
+            card.processes.append(process)
+            card.utilization = utilization
+        return process
+
+    def readings(self, minute):
+        return [
+            {"uuid": card.uuid, "minute": minute, "utilization": card.utilization, "samples": 12}
+            | {"memory_mib": card.memory_mib, "power_w": 100.0}
+            for card in self.cards
+        ]
+
+    def report(self, readings=()):
+        name, memory = self.model
+        gpus = [
+            {"uuid": card.uuid, "index": index, "name": name, "memory_mib": memory}
+            | {"fault": card.fault, "processes": card.processes}
+            for index, card in enumerate(self.cards)
+        ]
+        report = {"host": self.host, "fault": "", "observed_at": timezone.now(), "gpus": gpus}
+        self.orders = receive_report(self.node, report | {"readings": readings})["orders"]
+        self.node.refresh_from_db()
+        for order in self.orders if self.obeys else []:
+            self._obey(order)
+
+    def _obey(self, order):
+        spared = [
+            p for c in self.cards if c.uuid in order["spared_gpus"] for p in c.processes or []
+        ]
+        for card in self.cards:
+            for process in list(card.processes or []) if card.uuid in order["gpus"] else []:
+                if (
+                    process["user"] not in order["users"]
+                    or process["protected"]
+                    or process in spared
+                ):
+                    continue
+                if order["action"] == "terminate":
+                    card.processes.remove(process)
+                else:
+                    process["stopped"] = order["action"] == "pause"
+                if order["action"] != "resume":
+                    card.utilization = 0
+
+
+class World:
+    """`pi`, `student` and `teammate` share `project`; `outsider` leads `other_project`."""
+
+    def __init__(self, clock):
+        self.clock = clock
+        self.servers = []
+        self.sysadmin = self.person("sysadmin", role=Role.SYSADMIN)
+        self.coordinator = self.person("coordinator", role=Role.COORDINATOR)
+        self.visitor = self.person("visitor", role=Role.VISITOR)
+        self.pi, self.student = self.person("pi"), self.person("student")
+        self.teammate, self.outsider = self.person("teammate"), self.person("outsider")
+        self.project = Project.objects.create(name="Clinical language", pi=self.pi)
+        self.other_project = Project.objects.create(name="Glacier imagery", pi=self.outsider)
+        for person in (self.student, self.teammate):
+            self.project.memberships.create(person=person)
+
+    @staticmethod
+    def person(name, **fields):
+        fields = {"email": f"{name}@example.org", "unix_name": name, "language": "en"} | fields
+        return Person.objects.create_user(name, "password", **fields)
+
+    @property
+    def now(self):
+        return timezone.now()
+
+    def set_policy(self, **numbers):
+        Policy.current()
+        Policy.objects.update(**numbers)
+
+    def add_server(self, name="alpha", gpus=8, model=A100, enforced=True):
+        server = Server(name, gpus, model)
+        server.report()
+        confirm_gpus(self.sysadmin, server.node)
+        set_enforcement(self.sysadmin, server.node, enforced)
+        server.node.refresh_from_db()
+        self.servers.append(server)
+        return server
+
+    def submit(self, who=None, **values):
+        """A request that has reached the sysadmins."""
+        who = who or self.student
+        project = self.other_project if who == self.outsider else self.project
+        request = save_request(who, None, COMPLETE | {"project": project} | values, submit=True)
+        if request.state == "awaiting_pi":
+            endorse_request(request.project.pi, request)
+        request.refresh_from_db()
+        return request
+
+    def allocate(self, who=None, priority="P2", node=None, pinned_start=None, **values):
+        review = Review(priority, node, pinned_start)
+        return approve_request(self.sysadmin, self.submit(who, **values), review)
+
+    def work(self, allocation, utilization=90):
+        """Its requester launches a job on all of its GPUs."""
+        for server in self.servers:
+            if cards := server.cards_of(allocation):
+                server.launch(cards, allocation.requester.unix_name, utilization)
+                server.report()
+
+    def use(self, allocation, utilization):
+        for server in self.servers:
+            for card in server.cards_of(allocation):
+                card.utilization = utilization
+
+    def run(self, span, step=MINUTE):
+        """Let time pass. At each step the nodes report its minutes, and the portal sweeps."""
+        end = self.now + span
+        while self.now < end:
+            before = self.now.replace(second=0, microsecond=0)
+            self.clock.shift(min(step, end - self.now))
+            minutes = [before + n * MINUTE for n in range((self.now - before) // MINUTE)]
+            for server in self.servers:
+                if server.online:
+                    server.report([row for minute in minutes for row in server.readings(minute)])
+            self.sweep()
+
+    def jump(self, span):
+        """Move the clock with no readings for the time between, which is fast."""
+        self.clock.shift(span)
+        for server in self.servers:
+            if server.online:
+                server.report()
+        self.sweep()
+
+    def sweep(self):
+        sweep()
+        outbox.deliver_due()
+
+    def mails(self, kind, to=None):
+        mails = Mail.objects.filter(kind=kind).order_by("pk")
+        return list(mails.filter(recipient=to) if to else mails)
+
+
+def fresh(row):
+    return type(row).objects.get(pk=row.pk)
