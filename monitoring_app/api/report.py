@@ -1,0 +1,134 @@
+"""Where a node's worker posts its `protocol.Report`.
+
+A refused report blinds the portal to the whole node. So only a wrong shape is refused: an odd
+figure becomes unknown, and an odd name is made storable.
+"""
+
+import re
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from cluster_portal.core.api.authentication import bearer_digest
+from cluster_portal.core.api.fields import LARGEST, Moment
+from monitoring_app.node.protocol import MAX_READINGS
+from monitoring_app.readings import receive_report
+from scheduler_app.models import Fault, Node
+
+MAX_GPUS = 256
+MAX_PROCESSES = 4096  # on one GPU
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Name(serializers.Field):
+    def __init__(self, longest: int) -> None:
+        super().__init__()
+        self.longest = longest
+
+    def to_internal_value(self, data: object) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError(_("This must be text."))
+        # Replaced and not removed, which could turn it into someone else's account.
+        return UNSTORABLE.sub("\ufffd", data[: self.longest])
+
+
+class Figure(serializers.Field):
+    """A measurement, which is unknown where no driver could mean it."""
+
+    def __init__(self, kind: type[int | float]) -> None:
+        super().__init__(allow_null=True)
+        self.kind = kind
+
+    def to_internal_value(self, data: object) -> float | None:
+        if isinstance(data, bool) or not isinstance(data, int | float):
+            raise serializers.ValidationError(_("This must be a number."))
+        return self.kind(data) if 0 <= data <= LARGEST else None
+
+
+class FaultCode(serializers.CharField):
+    def __init__(self) -> None:
+        super().__init__(allow_blank=True)
+
+    def to_internal_value(self, data: Any) -> str:
+        """A newer worker may know faults that this portal does not."""
+        code = super().to_internal_value(data)
+        return code if code in Fault.values else Fault.OTHER.value
+
+
+class HostSerializer(serializers.Serializer):
+    hostname = Name(255)
+    cpus = serializers.IntegerField(min_value=0, max_value=LARGEST)
+    ram_gb = serializers.IntegerField(min_value=0, max_value=LARGEST)
+    driver = Name(80)
+    user = Name(255)
+    signals_everyone = serializers.BooleanField()
+
+
+class ProcessSerializer(serializers.Serializer):
+    pid = serializers.IntegerField(min_value=-(2**63), max_value=2**64)  # drivers list 4294967295
+    user = Name(255)
+    protected = serializers.BooleanField()
+    stopped = serializers.BooleanField()
+    memory_mib = Figure(int)
+
+
+class GpuStateSerializer(serializers.Serializer):
+    uuid = Name(96)
+    index = serializers.IntegerField(min_value=0, max_value=LARGEST)
+    name = Name(96)
+    memory_mib = Figure(int)
+    fault = FaultCode()
+    processes = serializers.ListField(
+        child=ProcessSerializer(), allow_null=True, max_length=MAX_PROCESSES
+    )
+
+
+class ReadingSerializer(serializers.Serializer):
+    uuid = Name(96)
+    minute = Moment()
+    utilization = Figure(float)
+    samples = serializers.IntegerField(min_value=0, max_value=2**15 - 1)
+    memory_mib = Figure(int)
+    power_w = Figure(float)
+
+
+class ReportSerializer(serializers.Serializer):
+    host = HostSerializer()
+    fault = FaultCode()
+    observed_at = Moment(allow_null=True)
+    gpus = serializers.ListField(child=GpuStateSerializer(), max_length=MAX_GPUS)
+    readings = serializers.ListField(child=ReadingSerializer(), max_length=MAX_READINGS)
+
+
+class NodeToken(BaseAuthentication):
+    """The token alone says which node this is. It stands for no person."""
+
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Node]:
+        sent = bearer_digest(request)
+        node = Node.objects.filter(token_hash=sent).first() if sent else None
+        if node is None:
+            raise AuthenticationFailed(_("This token is not valid."))
+        return AnonymousUser(), node
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+@extend_schema(exclude=True)  # between the portal and its own worker: see protocol.py
+class ReportView(APIView):
+    authentication_classes = [NodeToken]
+    permission_classes = []
+
+    def post(self, request: Request) -> Response:
+        assert isinstance(request.auth, Node)
+        report = ReportSerializer(data=request.data)
+        report.is_valid(raise_exception=True)
+        return Response(receive_report(request.auth, report.validated_data))

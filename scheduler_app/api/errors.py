@@ -1,0 +1,79 @@
+"""The API's one exception handler. It is here since no lower layer knows `Unconfirmed`."""
+
+from typing import Any
+
+from django.core import exceptions as django
+from django.http import Http404
+from django.utils.translation import gettext as _
+from rest_framework import exceptions, serializers, views
+from rest_framework.response import Response
+
+from cluster_portal.core.api.fields import SpanInHours
+from cluster_portal.core.errors import Refused
+from scheduler_app.displacement import Unconfirmed
+
+
+class EffectSerializer(serializers.Serializer):
+    """What a decision would do to one allocation."""
+
+    allocation = serializers.IntegerField(source="allocation.pk")
+    title = serializers.CharField(source="allocation.title")
+    project_name = serializers.CharField(source="allocation.project.name")
+    was = serializers.DateTimeField(allow_null=True)
+    becomes = serializers.DateTimeField(allow_null=True, help_text="Null: left without a slot.")
+    by_hours = SpanInHours(source="by", allow_null=True)
+    firm = serializers.BooleanField()
+    cut_short = serializers.BooleanField(help_text="The two times are its end, not its start.")
+
+
+class ProblemSerializer(serializers.Serializer):
+    """Why nothing was done."""
+
+    code = serializers.CharField()
+    detail = serializers.CharField()
+
+
+class ConflictSerializer(ProblemSerializer):
+    """`refused` by the present state, or a preview: `unconfirmed`, or `stale` if it has changed."""
+
+    effects = EffectSerializer(many=True, required=False)
+    fingerprint = serializers.CharField(required=False, help_text="Send it back as `confirmed`.")
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Unconfirmed):
+        code = "stale" if error.stale else "unconfirmed"
+        preview = {"effects": error.effects, "fingerprint": error.fingerprint}
+        conflict = ConflictSerializer({"code": code, "detail": str(error), **preview})
+        return Response(conflict.data, 409)
+    if isinstance(error, Refused):
+        return Response({"code": "refused", "detail": str(error)}, 409)
+    if isinstance(error, django.RequestDataTooBig | django.TooManyFilesSent):
+        return Response(
+            {"code": "too_large", "detail": _("That is too much to send at once.")}, 413
+        )
+    if isinstance(error, django.ValidationError):
+        faults = serializers.as_serializer_error(error)
+        if general := faults.pop(django.NON_FIELD_ERRORS, None):
+            faults["non_field_errors"] = general
+        error = exceptions.ValidationError(faults)
+    elif isinstance(error, django.PermissionDenied):
+        error = exceptions.PermissionDenied(str(error) or None)
+    elif isinstance(error, Http404):
+        error = exceptions.NotFound()  # Django's own message names a model, in English
+    response = views.exception_handler(error, context)
+    if response is None:
+        return None
+    if isinstance(error, exceptions.APIException) and isinstance(error.detail, str):
+        response.data = {"code": error.get_codes(), "detail": error.detail}
+    response.data = _encodable(response.data)
+    return response
+
+
+def _encodable(faults: Any) -> Any:
+    """Messages quote what was sent, and JSON can carry half a character, which UTF-8 cannot."""
+    if isinstance(faults, dict):
+        return {_encodable(field): _encodable(each) for field, each in faults.items()}
+    if isinstance(faults, list):
+        return [_encodable(each) for each in faults]
+    return str(faults).encode(errors="replace").decode()

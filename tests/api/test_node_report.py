@@ -1,0 +1,136 @@
+import json
+
+import pytest
+from django.test import Client
+
+from cluster_portal.core.models import ApiToken
+from monitoring_app.models import Reading
+from monitoring_app.node.protocol import MAX_READINGS, REPORT_PATH, Reply
+from scheduler_app.allocations import release_allocation
+from scheduler_app.inventory import issue_token, revoke_token
+from tests.support.world import MINUTE, fresh
+
+
+def report_of(server, now):
+    gpus = [
+        {"uuid": card.uuid, "index": index, "name": server.model[0], "memory_mib": server.model[1]}
+        | {"fault": "", "processes": list(card.processes)}
+        for index, card in enumerate(server.cards)
+    ]
+    return {
+        "host": dict(server.host),
+        "fault": "",
+        "observed_at": now.isoformat(),
+        "gpus": gpus,
+        "readings": server.readings((now - MINUTE).isoformat()),
+    }
+
+
+def post(token, report):
+    headers = {"Authorization": f"Bearer {token}"}
+    client = Client(enforce_csrf_checks=True)
+    return client.post(REPORT_PATH, json.dumps(report), "application/json", headers=headers)
+
+
+@pytest.fixture
+def alpha(world):
+    server = world.add_server("alpha", 2)
+    server.token = issue_token(world.sysadmin, server.node)
+    return server
+
+
+def test_a_report_is_stored_and_answered_with_the_nodes_orders(world, alpha):
+    allocation = world.allocate()
+    world.work(allocation)
+    release_allocation(world.student, allocation)
+    reply = post(alpha.token, report_of(alpha, world.now)).json()
+    assert reply.keys() >= Reply.__annotations__.keys()
+    assert [(order["allocation"], order["action"]) for order in reply["orders"]] == [
+        (allocation.pk, "terminate")
+    ]
+    assert Reading.objects.count() == 2
+
+
+def test_only_a_nodes_current_token_opens_it(world, alpha, client):
+    report = report_of(alpha, world.now)
+    client.force_login(world.sysadmin)
+    assert client.post(REPORT_PATH, report, "application/json").status_code == 401
+    assert post(ApiToken.issue(world.sysadmin), report).status_code == 401
+    revoke_token(world.sysadmin, alpha.node)
+    assert post(alpha.token, report).status_code == 401
+    assert post("", report).status_code == 401
+    assert not Reading.objects.exists()
+
+
+def test_one_nodes_token_reads_and_changes_nothing_of_another(world, alpha):
+    beta = world.add_server("beta", 2)
+    allocation = world.allocate(node=beta.node)
+    world.work(allocation)
+    release_allocation(world.student, allocation)
+    before = list(beta.node.gpus.values()), fresh(beta.node).seen_at
+    world.clock.shift(MINUTE)
+    forged = report_of(beta, world.now)
+    for gpu in forged["gpus"]:
+        gpu["processes"] = []
+    assert post(alpha.token, forged).json()["orders"] == []
+    assert (list(beta.node.gpus.values()), fresh(beta.node).seen_at) == before
+    assert not Reading.objects.filter(gpu__node=beta.node).exists()
+    assert fresh(allocation).state == "stopping"
+
+
+@pytest.mark.parametrize("odd", [4294967295, 101, -1, 10**400])
+def test_an_impossible_figure_is_unknown_and_the_rest_is_kept(world, alpha, odd):
+    report = report_of(alpha, world.now)
+    report["readings"][0] |= {"utilization": odd, "memory_mib": odd, "power_w": odd}
+    report["gpus"][0]["memory_mib"] = odd
+    assert post(alpha.token, report).status_code == 200
+    assert list(Reading.objects.order_by("gpu").values_list("utilization", flat=True)) == [None, 0]
+
+
+def test_odd_pids_names_and_faults_are_tolerated(world, alpha):
+    process = {"protected": True, "stopped": False, "memory_mib": 2**44}
+    report = report_of(alpha, world.now)
+    report["host"]["hostname"] = "h" * 1000
+    report["gpus"][0] |= {"name": "A100\x00\udcff" * 50, "fault": "melted"}
+    report["gpus"][0]["processes"] = [
+        process | {"pid": 4294967295, "user": ""},
+        process | {"pid": 0, "user": "stu\x00dent"},
+    ]
+    assert post(alpha.token, report).status_code == 200
+    gpu = alpha.node.gpus.first()
+    assert gpu.fault == "other"
+    assert [(each["pid"], each["user"]) for each in gpu.processes] == [
+        (4294967295, ""),
+        (0, "stu\ufffddent"),
+    ]
+
+
+def test_a_first_report_with_no_clock_and_no_driver_is_taken(world, alpha):
+    nothing = {"fault": "no_driver", "observed_at": None, "gpus": [], "readings": []}
+    assert post(alpha.token, report_of(alpha, world.now) | nothing).status_code == 200
+    assert fresh(alpha.node).fault == "no_driver"
+
+
+def test_a_full_backlog_is_taken_and_a_longer_one_is_not(world, alpha):
+    report = report_of(alpha, world.now)
+    minutes = [(world.now - n * MINUTE).isoformat() for n in range(1, MAX_READINGS // 2 + 1)]
+    report["readings"] = [row for minute in minutes for row in alpha.readings(minute)]
+    assert post(alpha.token, report).status_code == 200
+    assert Reading.objects.count() == MAX_READINGS
+    report["readings"].append(report["readings"][0])
+    assert post(alpha.token, report).status_code == 400
+
+
+def test_no_value_anywhere_in_a_report_breaks_the_portal(world, alpha):
+    alpha.launch(alpha.cards[:1], "student")
+    report = report_of(alpha, world.now)
+    gpu = report["gpus"][0]
+    statuses = set()
+    for part in [report, report["host"], gpu, gpu["processes"][0], report["readings"][0]]:
+        for key, sound in list(part.items()):
+            for odd in [None, True, -1, 10**30, "", "\x00\ud800", "0001-01-01T00:00Z", [None], {}]:
+                part[key] = odd
+                statuses.add(post(alpha.token, report).status_code)
+            part[key] = sound
+    assert statuses == {200, 400}
+    assert {post(alpha.token, whole).status_code for whole in (None, [], 3, {})} == {400}
