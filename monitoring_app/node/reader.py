@@ -9,10 +9,11 @@ import json
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pynvml
 
+from monitoring_app.node.forks import Forks
 from monitoring_app.node.processes import find, user_name
 from monitoring_app.node.protocol import Fault
 from monitoring_app.node.snapshot import SeenGpu, SeenProcess, Snapshot
@@ -39,7 +40,7 @@ def attempt(call: Callable[..., T], *args: object) -> tuple[T | None, Fault]:
         return None, "other"
 
 
-def read_node() -> Snapshot:
+def read_node(forks: Forks) -> Snapshot:
     driver, _ = attempt(pynvml.nvmlSystemGetDriverVersion)
     count, fault = attempt(pynvml.nvmlDeviceGetCount)
     gpus = []
@@ -49,6 +50,7 @@ def read_node() -> Snapshot:
             gpus.append(gpu)
         # A GPU that cannot give its UUID has no row to carry its fault.
         fault = fault or gpu_fault
+    list_heirs(gpus, forks)
     return {"driver": driver or "", "fault": "no_gpus" if count == 0 else fault, "gpus": gpus}
 
 
@@ -74,7 +76,10 @@ def read_gpu(index: int) -> SeenGpu:
 
 
 def read_processes(handle: object) -> list[SeenProcess]:
-    seen = [describe(each) for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)]
+    seen = [
+        describe(each.pid, None if each.usedGpuMemory is None else each.usedGpuMemory // MIB)
+        for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
+    ]
     if any(process["identity"] is None for process in seen):
         # One that ended since the listing must not be reported as a stranger on the GPU.
         left = {each.pid for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)}
@@ -82,14 +87,26 @@ def read_processes(handle: object) -> list[SeenProcess]:
     return sorted(seen, key=lambda process: process["pid"])
 
 
-def describe(listed: Any) -> SeenProcess:
-    found = find(listed.pid)
+def list_heirs(gpus: list[SeenGpu], forks: Forks) -> None:
+    """In place of a process that has ended, list the forks that keep it on the GPU."""
+    heirs = forks.heirs({process["pid"] for gpu in gpus for process in gpu["processes"] or []})
+    for gpu in gpus:
+        listing = gpu["processes"] or []
+        for ended in [process for process in listing if process["pid"] in heirs]:
+            first, *others = heirs[ended["pid"]]
+            listing.remove(ended)
+            listing.append(describe(first, ended["memory_mib"]))
+            listing.extend(describe(pid, None) for pid in others)
+
+
+def describe(pid: int, memory_mib: int | None) -> SeenProcess:
+    found = find(pid)
     identity = found[1] if found else None
     return {
-        "pid": listed.pid,
+        "pid": pid,
         "user": user_name(identity["uid"]) if identity else "",
         "identity": identity,
-        "memory_mib": None if listed.usedGpuMemory is None else listed.usedGpuMemory // MIB,
+        "memory_mib": memory_mib,
     }
 
 
@@ -97,10 +114,13 @@ def main() -> None:
     # Inside a hung call, it would never notice that its input has closed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     fault: Fault = "no_driver"
+    forks = Forks()
     for _request in sys.stdin:
         if fault:
             _, fault = attempt(pynvml.nvmlInit)
-        snapshot: Snapshot = {"driver": "", "fault": fault, "gpus": []} if fault else read_node()
+        snapshot: Snapshot = (
+            {"driver": "", "fault": fault, "gpus": []} if fault else read_node(forks)
+        )
         sys.stdout.write(json.dumps(snapshot) + "\n")
         sys.stdout.flush()
 

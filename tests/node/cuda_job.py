@@ -1,4 +1,4 @@
-"""A job on a real GPU that needs only the driver: `python cuda_job.py UID idle|busy [stubborn]`.
+"""A job on a real GPU, through the driver alone: `cuda_job.py UID [busy] [stubborn] [forks]`.
 
 It holds 1 GiB, and prints a line once it does.
 """
@@ -44,6 +44,9 @@ def main(uid, *traits):
     call("cuMemAlloc_v2", ctypes.byref(memory), ctypes.c_size_t(2**30))
     call("cuModuleLoadData", ctypes.byref(module), SPIN_10_MS)
     call("cuModuleGetFunction", ctypes.byref(kernel), module, b"spin")
+    if "forks" in traits and os.fork() == 0:
+        time.sleep(600)
+        os._exit(0)
     os.write(1, b"ready\n")
     while "busy" in traits:
         call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)

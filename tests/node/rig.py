@@ -36,6 +36,11 @@ def ended(process):
         return True
 
 
+def kill_group(leader):
+    with suppress(ProcessLookupError):
+        os.killpg(leader.pid, signal.SIGKILL)
+
+
 def read_once(nvml):
     command = [sys.executable, "-m", "monitoring_app.node.reader"]
     output = subprocess.check_output(command, input=b"\n", env=os.environ | nvml.env, timeout=60)

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.node.rig import MEMBER, STRANGER, Worker, order, until
+from tests.node.rig import MEMBER, STRANGER, Worker, ended, kill_group, order, until
 from tests.support.needs import need_root
 
 UUID = os.environ.get("TEST_GPU", "")
@@ -39,7 +40,7 @@ def start_cuda(cleanup):
         )
         cleanup(job.stdout.close)
         cleanup(job.wait)
-        cleanup(job.kill)
+        cleanup(kill_group, job)
         assert job.stdout.readline() == b"ready\n"
         return job
 
@@ -74,7 +75,7 @@ def test_a_free_gpu_reads_as_nvidia_smi_shows_it(portal):
 
 
 def test_a_job_that_only_holds_memory_is_idle_and_ends_on_term(portal, start_cuda):
-    job = start_cuda("idle")
+    job = start_cuda()
     (seen,) = await_processes(portal, bool)
     assert (seen["pid"], seen["user"], seen["protected"]) == (job.pid, str(MEMBER), False)
     await_minute(portal, lambda minute: minute["utilization"] == 0 and minute["memory_mib"] > 1024)
@@ -106,3 +107,18 @@ def test_a_job_that_ignores_term_is_killed_and_others_on_its_gpu_are_not(
     assert job.wait(60) == -signal.SIGKILL
     left = await_processes(portal, lambda processes: len(processes) < 3)
     assert {process["pid"] for process in left} == others
+
+
+def test_a_fork_that_keeps_its_dead_parents_memory_is_stopped_too(portal, start_cuda):
+    job = start_cuda("forks")
+    (fork,) = psutil.Process(job.pid).children()
+    await_processes(portal, bool)
+    portal.await_calls(2)
+    job.kill()
+    job.wait()
+    (seen,) = await_processes(portal, lambda processes: processes[0]["pid"] != job.pid)
+    assert (seen["pid"], seen["user"], seen["protected"]) == (fork.pid, str(MEMBER), False)
+    assert seen["memory_mib"] > 1024
+    portal.orders = [order("terminate", [UUID])]
+    await_processes(portal, lambda processes: processes == [])
+    assert ended(fork)

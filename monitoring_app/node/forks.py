@@ -1,0 +1,76 @@
+"""Finds who holds a GPU once the process that NVML lists for it has ended.
+
+A child forked from a CUDA process, such as a data loader, inherits its open device. While one
+lives, the driver keeps the parent's memory and goes on listing the parent's pid. Nothing then ties
+the child to that pid, so children are noted while their parent lives.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+PF_FORKNOEXEC = 0x40  # a child that ran another program closed the device in doing so
+
+
+class Stat(NamedTuple):
+    parent: int
+    started: int
+    forked: bool
+
+
+class Family(NamedTuple):
+    started: int
+    forks: dict[int, int]  # the start time of each pid
+
+
+class Forks:
+    def __init__(self) -> None:
+        self.families: dict[int, Family] = {}
+
+    def heirs(self, listed: set[int]) -> dict[int, list[int]]:
+        """Given the pids on every GPU, the living forks of each that has ended."""
+        living = _living() if listed else {}
+        started = {pid: stat.started for pid, stat in living.items()}
+        children = defaultdict(list)
+        for pid, stat in living.items():
+            if stat.forked:
+                children[stat.parent].append(pid)
+
+        def descendants(pids: Iterable[int]) -> set[int]:
+            found: set[int] = set()
+            # A listed child has a GPU of its own, and its forks are its own too.
+            while pids := {child for pid in pids for child in children[pid]} - listed - found:
+                found.update(pids)
+            return found
+
+        earlier, self.families, heirs = self.families, {}, {}
+        for pid in listed:
+            family = earlier.get(pid) or Family(started.get(pid, -1), {})
+            ended = started.get(pid) != family.started
+            forks = {fork for fork, at in family.forks.items() if started.get(fork) == at}
+            forks -= listed | descendants(forks & listed)
+            forks |= descendants(forks if ended else {pid, *forks})
+            if forks:
+                self.families[pid] = Family(family.started, {fork: started[fork] for fork in forks})
+                if ended:
+                    heirs[pid] = sorted(forks)
+        return heirs
+
+
+def _living() -> dict[int, Stat]:
+    """psutil does not give the flags, so this reads proc_pid_stat(5)."""
+    living = {}
+    for pid in psutil.pids():
+        with suppress(OSError, IndexError):
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            if fields[0] not in (b"Z", b"X"):
+                living[pid] = Stat(
+                    parent=int(fields[1]),
+                    started=int(fields[19]),
+                    forked=bool(int(fields[6]) & PF_FORKNOEXEC),
+                )
+    return living
