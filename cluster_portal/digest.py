@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -23,11 +24,13 @@ def send_digest_if_due() -> None:
         since = Pulse.last(Pulse.DIGEST) or now - timedelta(days=1)
         Pulse.beat(Pulse.DIGEST, now)
         allocations = Allocation.objects.for_lists()
+        # A pause that never took effect is listed too: nothing else would show it.
+        held = Q(state__in=[State.PAUSED, State.STOPPING]) | Q(pause_wanted=True)
         news = {
             "requests": list(GpuRequest.objects.filter(state__in=WITH_SYSADMINS).order_by("pk")),
             "extensions": list(Extension.objects.filter(state=Extension.State.PENDING)),
             "warnings": list(IdleWarning.objects.open()),
-            "held": list(allocations.filter(state__in=[State.PAUSED, State.STOPPING])),
+            "held": list(allocations.filter(held)),
             "ended": list(allocations.filter(ended_at__gt=since).order_by("ended_at")),
             "nodes": [node for node in machines() if is_unavailable(node, policy, now)],
             "windows": list(

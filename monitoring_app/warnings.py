@@ -5,9 +5,11 @@ from datetime import datetime
 
 from cluster_portal.core import outbox
 from cluster_portal.core.acts import plan_lock, record, require
+from cluster_portal.core.formats import percent
 from cluster_portal.core.models import Act, IdleAction, Mail, Person, Policy
 from scheduler_app import lifecycle
 from scheduler_app.models import Allocation
+from scheduler_app.queue import may_requeue
 
 from .idle_rule import Stretch, average
 from .models import IdleWarning, Restraint, Watch
@@ -24,7 +26,7 @@ def issue(allocation: Allocation, stretch: Stretch, policy: Policy, now: datetim
         idle_for=stretch.known * policy.minute,
         action=IdleAction.WARN_ONLY if only_warn else policy.idle_action,
     )
-    record(None, Act.WARNED, allocation, detail=f"{warning.average:.1f} %")
+    record(None, Act.WARNED, allocation, detail=percent(warning.average))
     team = allocation.contacts()
     repeated = allocation.warnings.count() >= policy.copy_sysadmins_from
     people = [*team, *(Person.objects.sysadmins() if repeated else [])]
@@ -62,7 +64,8 @@ def act(allocation: Allocation, policy: Policy, now: datetime) -> None:
     else:
         close(allocation, Outcome.TERMINATED, now)
         wait = lifecycle.terminate_idle(allocation, policy, now)
-        lifecycle.tell_team("terminated", allocation, wait=wait, policy=policy)
+        again = may_requeue(allocation)
+        lifecycle.tell_team("terminated", allocation, wait=wait, policy=policy, may_requeue=again)
 
 
 def close(allocation: Allocation, outcome: Outcome, now: datetime) -> None:

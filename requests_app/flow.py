@@ -44,6 +44,12 @@ def tell_team(kind: str, request: GpuRequest, **context: object) -> None:
     outbox.send(kind, request.contacts(), link, "", request=request, **context)
 
 
+def endorsers(request: GpuRequest) -> list[Person]:
+    """Whom to ask for an endorsement. With nobody left to lead the project, the sysadmins."""
+    leaders = request.project.leaders().filter(is_active=True)
+    return list(leaders or Person.objects.sysadmins())
+
+
 def drop_waiting_trials(request: GpuRequest, actor: Person | None, now: datetime) -> None:
     """A trial that is already running may finish."""
     for trial in request.allocations.waiting().filter(is_trial=True):

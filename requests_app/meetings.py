@@ -36,7 +36,8 @@ def schedule_meeting(
             raise ValidationError({"minutes": _("A meeting lasts from 5 to 480 minutes.")})
         meeting = upcoming_meeting(request, now) or Meeting(request=request, organizer=actor)
         meeting.sequence += bool(meeting.pk)
-        meeting.starts_at, meeting.minutes, meeting.place = starts_at, minutes, one_line(place)
+        meeting.starts_at = starts_at.astimezone(UTC)  # so that its end counts elapsed time
+        meeting.minutes, meeting.place = minutes, one_line(place)
         meeting.save()
         if request.state != RequestState.TRIAL:
             move(request, RequestState.IN_REVIEW, policy, meeting.ends_at)  # no chasing before it
@@ -47,9 +48,12 @@ def schedule_meeting(
 
 def cancel_meeting(actor: Person, request: GpuRequest) -> None:
     require(actor.is_sysadmin)
-    with plan_lock() as (_policy, now):
+    with plan_lock() as (policy, now):
+        request = GpuRequest.objects.get(pk=request.pk)
         if not call_off_meeting(actor, request, now):
             raise Refused(_("No meeting is coming up for this request."))
+        if request.state == RequestState.IN_REVIEW:
+            move(request, RequestState.IN_REVIEW, policy, now)  # it waits on the sysadmins again
 
 
 def call_off_meeting(actor: Person, request: GpuRequest, now: datetime) -> bool:
@@ -67,8 +71,9 @@ def record_meeting_notes(actor: Person, request: GpuRequest, notes: str) -> None
     require(actor.is_sysadmin)
     if not notes.strip():
         raise ValidationError({"notes": _("Write what was agreed.")})
-    with plan_lock():
-        meeting = request.meetings.filter(cancelled=False).last()
+    with plan_lock() as (_policy, now):
+        meetings = request.meetings.filter(cancelled=False)
+        meeting = meetings.filter(starts_at__lte=now).last() or meetings.last()
         if meeting is None:
             raise Refused(_("Schedule the meeting first."))
         meeting.notes = notes.strip()

@@ -7,7 +7,7 @@ from decimal import Decimal
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from cluster_portal.core.acts import plan_lock, record, require
+from cluster_portal.core.acts import plan_lock, record, require, require_impartial, require_reason
 from cluster_portal.core.errors import Refused
 from cluster_portal.core.formats import from_hours, length
 from cluster_portal.core.models import Act, Decision, Person, Policy, Priority, Role
@@ -38,8 +38,7 @@ REVIEW_FIELDS = [field.name for field in fields(Review)]
 
 def _begin(actor: Person, request: GpuRequest, review: Review, revision: int | None) -> GpuRequest:
     require(actor.is_sysadmin)
-    if not actor.may_decide_for(request.requester):
-        raise Refused(_("This is your own: another sysadmin must decide it."))
+    require_impartial(actor, request.requester)
     request = reread(request, WITH_SYSADMINS, revision)
     if review.priority and review.priority not in Priority.values:
         raise ValidationError({"priority": _("Choose P1, P2 or P3.")})
@@ -49,8 +48,7 @@ def _begin(actor: Person, request: GpuRequest, review: Review, revision: int | N
 
 
 def _require_note(review: Review) -> None:
-    if not review.review_note.strip():
-        raise ValidationError({"review_note": _("Give a reason: the team will read it.")})
+    require_reason(review.review_note, "review_note")
 
 
 def save_review(
@@ -115,6 +113,7 @@ def _approve(
         node=request.node,
         pinned_start=request.pinned_start,
         reason=note,
+        reason_field="review_note",
         confirmed=confirmed,
     )
     request.allocations.add(allocation)
@@ -125,14 +124,14 @@ def _approve(
 
 
 def approve_if_small(request: GpuRequest, policy: Policy, now: datetime) -> bool:
-    """The optional short cut. A request that a person has sent back is theirs to decide."""
+    """The optional short cut. A request that a sysadmin has taken up is theirs to decide."""
     assert request.hours
     if not policy.approve_small:
         return False
     if request.gpus > policy.small_gpus or request.hours > policy.small_hours:
         return False
-    sent_back = Decision.objects.about(request).filter(actor__role=Role.SYSADMIN)
-    if sent_back.filter(act__in=[Act.CHANGES_REQUESTED, Act.CLASSIFIED, Act.TRIAL]).exists():
+    reviewing = [Act.CHANGES_REQUESTED, Act.CLASSIFIED, Act.MEETING_SCHEDULED, Act.TRIAL]
+    if Decision.objects.about(request).filter(actor__role=Role.SYSADMIN, act__in=reviewing):
         return False
     live = Allocation.objects.live().filter(requester=request.requester)
     if any(other and other.approved_automatically for other in map(GpuRequest.behind, live)):

@@ -12,7 +12,7 @@ from cluster_portal.core import outbox
 from cluster_portal.core.acts import plan_lock, record, require, require_reason
 from cluster_portal.core.models import Act, Person, Policy
 
-from .flow import drop_waiting_trials, move, reread, tell_team
+from .flow import drop_waiting_trials, endorsers, move, reread, tell_team
 from .meetings import call_off_meeting
 from .models import OPEN, WITH_AUTHOR, WITH_SYSADMINS, Attachment, GpuRequest, RequestState
 from .review import approve_if_small
@@ -59,7 +59,7 @@ def _submit(actor: Person, request: GpuRequest, policy: Policy, now: datetime) -
     project = request.project
     if project.endorsement_required and not project.is_led_by(actor):
         move(request, RequestState.AWAITING_PI, policy, now)
-        outbox.send("endorse", project.leaders(), request.get_absolute_url(), request=request)
+        outbox.send("endorse", endorsers(request), request.get_absolute_url(), request=request)
     else:
         _pass_to_sysadmins(request, policy, now)
 

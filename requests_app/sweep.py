@@ -10,7 +10,7 @@ from cluster_portal.core.models import Policy
 from monitoring_app.readings import measure, whole_run
 from scheduler_app.models import Allocation
 
-from .flow import move
+from .flow import endorsers, move
 from .models import GpuRequest, RequestState
 
 
@@ -31,7 +31,7 @@ def chase(pk: int, _policy: Policy, now: datetime) -> None:
         outbox.tell_sysadmins("request_waiting", request.review_url, request=request)
         return
     with_pi = request.state == RequestState.AWAITING_PI
-    people = request.project.leaders() if with_pi else [request.requester]
+    people = endorsers(request) if with_pi else [request.requester]
     outbox.send("request_waiting", people, request.get_absolute_url(), request=request)
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django.utils.translation import gettext as _
 
-from cluster_portal.core.acts import plan_lock, record, require, require_reason
+from cluster_portal.core.acts import plan_lock, record, require, require_impartial, require_reason
 from cluster_portal.core.errors import Refused
 from cluster_portal.core.formats import length, when
 from cluster_portal.core.models import Act, Person, Policy
@@ -85,6 +85,7 @@ def resume_allocation(actor: Person, allocation: Allocation, reason: str = "") -
 
 def exempt_allocation(actor: Person, allocation: Allocation, until: datetime, reason: str) -> None:
     require(actor.is_sysadmin)
+    require_impartial(actor, allocation.requester)
     require_reason(reason)
     with plan_lock() as (_policy, now):
         check_future(until, now, "until")
@@ -115,6 +116,7 @@ def end_exemption(actor: Person, allocation: Allocation, reason: str) -> None:
 def lift_wait(actor: Person, allocation: Allocation, reason: str) -> None:
     """Lift the wait that this allocation's termination put on its requester."""
     require(actor.is_sysadmin)
+    require_impartial(actor, allocation.requester)
     require_reason(reason)
     with plan_lock() as (policy, now):
         if not Wait.objects.in_force(now).filter(allocation=allocation).update(lifted_at=now):

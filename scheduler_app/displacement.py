@@ -21,7 +21,7 @@ from .lifecycle import tell_team
 from .models import Allocation
 from .planner import Plan
 from .planning import book, note_told, replan, store_plan
-from .snapshot import NONE, moment_at, take_snapshot
+from .snapshot import NONE, moment_at, seconds, take_snapshot
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,16 @@ class Unconfirmed(Refused):
 
 
 def fingerprint(effects: list[Effect]) -> str:
-    # In steps of five minutes, since a late start slips a little on every pass.
-    step = timedelta(minutes=5)
-    facts = sorted(
-        (e.allocation.pk, e.cut_short, -1 if e.by is None else e.by // step) for e in effects
-    )
+    facts = sorted((e.allocation.pk, e.firm, e.cut_short, _extent(e)) for e in effects)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _extent(effect: Effect) -> int:
+    """How much is lost, in terms that stay the same while someone reads the preview."""
+    if effect.cut_short and effect.was:
+        return seconds(effect.was)
+    # In steps of five minutes, since a late start slips a little on every pass.
+    return -1 if effect.by is None else effect.by // timedelta(minutes=5)
 
 
 @dataclass
@@ -91,7 +95,13 @@ def previewed(
 
 @contextmanager
 def deciding(
-    actor: Person, reason: str, confirmed: str, policy: Policy, now: datetime, always: bool = False
+    actor: Person,
+    reason: str,
+    confirmed: str,
+    policy: Policy,
+    now: datetime,
+    always: bool = False,
+    reason_field: str = "reason",
 ) -> Iterator[Change]:
     """Give the subject what the body books for it, and tell those who must make room."""
     with previewed(policy, now, confirmed, always=always) as change:
@@ -100,7 +110,7 @@ def deciding(
     for effect in change.effects:
         moved = effect.allocation
         if moved != change.subject and (effect.firm or always):
-            require_reason(reason)
+            require_reason(reason, reason_field)
             assert change.subject
             detail = f"{change.subject.code}: {when(effect.was)} → {when(effect.becomes)}"
             record(actor, Act.DISPLACED, moved, reason, f"{detail} (+{length(effect.by)})")

@@ -1,12 +1,12 @@
 """Allocations that a sysadmin enters with no request, so that a cluster in use can move in."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from cluster_portal.core.acts import plan_lock, record, require
+from cluster_portal.core.acts import plan_lock, record, require, require_impartial
 from cluster_portal.core.formats import when
 from cluster_portal.core.models import Act, Person, Policy
 
@@ -30,6 +30,7 @@ def enter_queued(
 ) -> Allocation:
     """Put an unsaved allocation in the queue."""
     require(actor.is_sysadmin)
+    require_impartial(actor, allocation.requester)
     with plan_lock() as (policy, now):
         _check(allocation, policy)
         check_future(allocation.earliest_start, now, "earliest_start")
@@ -61,7 +62,8 @@ def enter_running(
     require(actor.is_sysadmin)
     with plan_lock() as (policy, now):
         _check(allocation, policy)
-        start = (started_at or now).replace(microsecond=0)
+        # In UTC, since adding hours to a local time would count a clock change.
+        start = (started_at or now).astimezone(UTC).replace(microsecond=0)
         if start > now:
             raise ValidationError({"started_at": _("What is running cannot start in the future.")})
         if start + allocation.duration <= now:
@@ -91,6 +93,8 @@ def enter_running(
 
 
 def _check(allocation: Allocation, policy: Policy) -> None:
+    given = {"title", "priority", *allocation.demand_fields()}
+    allocation.clean_fields(exclude={field.name for field in allocation._meta.fields} - given)
     check_hours(allocation.duration.total_seconds() / 3600, policy)
     if not allocation.project.has_member(allocation.requester):
         message = _("%(person)s is not a current member of that project.")

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from cluster_portal.core import outbox
-from cluster_portal.core.acts import plan_lock, record, require, require_reason
+from cluster_portal.core.acts import plan_lock, record, require, require_impartial, require_reason
 from cluster_portal.core.errors import Refused
 from cluster_portal.core.formats import from_hours, length, when
 from cluster_portal.core.models import Act, Person, Policy
@@ -125,6 +125,7 @@ def _grant(
         assert allocation.ends_at
         allocation.duration += time
         allocation.ends_at += time
+        allocation.reminded_at = now  # the mail below gives the new end
         if window := MaintenanceWindow.objects.cutting_short(allocation, now).first():
             message = _("It would run into the maintenance that begins at %(time)s.")
             raise ValidationError({"hours": message % {"time": when(window.starts_at)}})
@@ -166,8 +167,7 @@ def _close(
 
 def _require_decider(actor: Person, allocation: Allocation) -> None:
     require(actor.is_sysadmin)
-    if not actor.may_decide_for(allocation.requester):
-        raise Refused(_("This is your own: another sysadmin must decide it."))
+    require_impartial(actor, allocation.requester)
 
 
 def _running(allocation: Allocation) -> Allocation:

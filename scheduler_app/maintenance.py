@@ -1,7 +1,7 @@
 """Maintenance windows (§8.2), and taking a node out of service at once."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
@@ -32,6 +32,8 @@ def schedule_maintenance(
     require(actor.is_sysadmin)
     require_reason(reason)
     nodes = set(nodes)
+    # In UTC, since the difference of two local times leaves out a clock change.
+    starts_at, ends_at = starts_at.astimezone(UTC), ends_at.astimezone(UTC)
     with plan_lock() as (policy, now):
         old = _ahead(window) if window else None
         _check(old, nodes, starts_at, ends_at, policy, now)
@@ -87,20 +89,27 @@ def _check(
         check_future(start, now, "starts_at")
 
 
-def cancel_maintenance(actor: Person, window: MaintenanceWindow, reason: str = "") -> None:
-    """Call it off. One that is under way ends now."""
+def cancel_maintenance(
+    actor: Person, window: MaintenanceWindow, reason: str = "", confirmed: str = ""
+) -> None:
+    """Call it off. One that is under way ends now.
+
+    What it would have stopped then runs on. If that delays a firm slot, it must be confirmed.
+    """
     require(actor.is_sysadmin)
     with plan_lock() as (policy, now):
         window = _ahead(window)
-        if window.starts_at <= now:
-            window.ends_at = now
-            record(actor, Act.MAINTENANCE_FINISHED, window, reason)
-        else:
-            window.cancelled_at = now
-            record(actor, Act.MAINTENANCE_CANCELLED, window, reason)
-        window.save()
-        replan(policy, now)
+        with previewed(policy, now, confirmed) as change:
+            if window.starts_at <= now:
+                window.ends_at = now
+                record(actor, Act.MAINTENANCE_FINISHED, window, reason)
+            else:
+                window.cancelled_at = now
+                record(actor, Act.MAINTENANCE_CANCELLED, window, reason)
+            window.save()
+        window.affected.add(*(effect.allocation for effect in change.effects if effect.firm))
         _tell_affected(window, "maintenance_cancelled", now)
+        replan(policy, now)
 
 
 def _ahead(window: MaintenanceWindow) -> MaintenanceWindow:

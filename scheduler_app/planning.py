@@ -1,6 +1,9 @@
 """Runs the planner, stores what it says, and tells the teams. Call these under the plan's lock."""
 
+import logging
 from datetime import datetime
+
+from django.db import transaction
 
 from cluster_portal.core import outbox
 from cluster_portal.core.models import Policy
@@ -9,6 +12,8 @@ from .lifecycle import start_if_free
 from .models import Allocation, Extension, Placement, State
 from .planner import Reason, Slot, plan
 from .snapshot import Snapshot, moment_at, seconds, take_snapshot
+
+logger = logging.getLogger(__name__)
 
 # Reasons for a wait, besides the planner's own.
 UNAVAILABLE = "unavailable"
@@ -19,6 +24,8 @@ SLOT_FIELDS = [
     "starts_at",
     "ends_at",
     "firm",
+    "pinned",
+    "earliest_start",
     "promised_at",
     "wait_reason",
     "waits_for_id",
@@ -30,7 +37,12 @@ def replan(policy: Policy, now: datetime) -> None:
     snapshot = store_plan(policy, now)
     due = [each for each in snapshot.waiting.values() if each.starts_at and each.starts_at <= now]
     for allocation in sorted(due, key=lambda each: (each.promised_at or now, each.pk)):
-        start_if_free(allocation, policy, now)
+        try:
+            with transaction.atomic():
+                start_if_free(allocation, policy, now)
+        except Exception:  # one that cannot start must not hold up the others
+            logger.exception("%s could not be started", allocation.code)
+            allocation.refresh_from_db()
     for allocation in snapshot.waiting.values():
         if allocation.is_waiting and allocation.firm:
             _tell_team(allocation, policy, now)
@@ -92,9 +104,15 @@ def _apply(
         return
     allocation.starts_at, allocation.ends_at = moment_at(slot.start), moment_at(slot.end)
     allocation.wait_reason, allocation.waits_for_id = slot.reason, slot.behind
+    if slot.reason == Reason.LATE and slot.start - slot.promised < policy.minute_seconds:
+        # Every start comes some seconds after its time, with the next sweep. That is not late.
+        allocation.wait_reason = Reason.PINNED if allocation.pinned else Reason.BUSY
     wait = snapshot.waits.get(allocation.requester_id)
     if wait and slot.reason == Reason.NOT_BEFORE and seconds(wait) == slot.start:
         allocation.wait_reason = AFTER_TERMINATION
+    if allocation.pinned and allocation.promised_at != moment_at(slot.promised):
+        # Maintenance has taken the pinned time, which is now only the earliest that it may have.
+        allocation.pinned, allocation.earliest_start = False, allocation.promised_at
     if allocation.firm:
         allocation.promised_at = moment_at(slot.promised)
         if allocation.promised_at <= now and allocation.starts_at - now <= policy.occupied_after:
@@ -128,6 +146,8 @@ def _tell_team(allocation: Allocation, policy: Policy, now: datetime) -> None:
         kind = "slot_firm"
     else:
         moved = abs(start - told) >= policy.tell_move_of if start and told else start != told
+        # A team may be waiting for its start on the node that it was told of.
+        moved |= allocation.node_names != allocation.told_nodes
         if not moved or now - allocation.told_at < policy.tell_move_every:
             return
         kind = "slot_moved"
@@ -138,4 +158,5 @@ def _tell_team(allocation: Allocation, policy: Policy, now: datetime) -> None:
 
 def note_told(allocation: Allocation, now: datetime) -> None:
     allocation.told_start, allocation.told_at = allocation.starts_at, now
-    allocation.save(update_fields=["told_start", "told_at"])
+    allocation.told_nodes = allocation.node_names
+    allocation.save(update_fields=["told_start", "told_nodes", "told_at"])

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from cluster_portal.core.acts import plan_lock, record, require, require_reason
+from cluster_portal.core.acts import plan_lock, record, require, require_impartial, require_reason
 from cluster_portal.core.errors import Refused
 from cluster_portal.core.formats import when
 from cluster_portal.core.models import Act, Decision, Person, Policy
@@ -32,6 +32,7 @@ def enqueue(
     node: Node | None = None,
     pinned_start: datetime | None = None,
     reason: str = "",
+    reason_field: str = "reason",
     confirmed: str = "",
 ) -> None:
     """Save a new allocation and plan it. The caller holds the lock and has checked the actor."""
@@ -47,7 +48,7 @@ def enqueue(
         record(actor, Act.QUEUED, allocation, reason)
 
     if pinned_start and actor:
-        with deciding(actor, reason, confirmed, policy, now) as change:
+        with deciding(actor, reason, confirmed, policy, now, reason_field=reason_field) as change:
             save()
             _pin(allocation, pinned_start, take_snapshot(policy, now), "pinned_start")
             change.subject = allocation
@@ -98,6 +99,7 @@ def advance_allocation(
 ) -> None:
     """Arbitration: pin it at `start`, or as early as running work allows, whoever that delays."""
     require(actor.is_staff)
+    require_impartial(actor, allocation.requester)
     require_reason(reason)
     with plan_lock() as (policy, now):
         check_future(start, now, "start")

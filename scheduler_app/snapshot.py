@@ -70,14 +70,13 @@ class Snapshot:
 
     def as_it_stands(self, firm_only: bool, but: Allocation | None = None) -> Plan:
         """The plan with every slot where it is, to see what fits around them."""
-        return Plan(
-            self.cluster,
-            [
-                replace(claim, firm=True, promised=claim.start, start_sooner=False)
-                for claim in self.claims(but)
-                if claim.start is not None and (claim.firm or not firm_only)
-            ],
-        )
+        fixed = []
+        for claim in self.claims(but):
+            end = self.waiting[claim.id].ends_at  # maintenance may cut a late start short
+            if claim.start and end and (claim.firm or not firm_only):
+                claim = replace(claim, promised=claim.start, length=seconds(end) - claim.start)
+                fixed.append(replace(claim, firm=True, start_sooner=False))
+        return Plan(self.cluster, fixed)
 
 
 def take_snapshot(policy: Policy, now: datetime) -> Snapshot:

@@ -10,7 +10,8 @@ from django.db import models, transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from .models import Act, Decision, Person, Policy
+from .errors import Refused
+from .models import Act, Decision, Person, Policy, Project
 
 logger = logging.getLogger(__name__)
 
@@ -32,20 +33,27 @@ def require(allowed: bool) -> None:
         raise PermissionDenied(_("You are not allowed to do this."))
 
 
-def require_reason(reason: str) -> None:
+def require_impartial(actor: Person, requester: Person) -> None:
+    """Nobody decides in their own favour while a sysadmin could decide instead."""
+    if actor == requester and Person.objects.sysadmins().exclude(pk=actor.pk).exists():
+        raise Refused(_("This is your own: another sysadmin must decide it."))
+
+
+def require_reason(reason: str, field: str = "reason") -> None:
     if not reason.strip():
-        raise ValidationError({"reason": _("Give a reason: the team will read it.")})
+        raise ValidationError({field: _("Give a reason: the team will read it.")})
 
 
 def record(
     actor: Person | None, act: Act, subject: models.Model, reason: str = "", detail: str = ""
 ) -> Decision:
+    project = subject.pk if isinstance(subject, Project) else getattr(subject, "project_id", None)
     return Decision.objects.create(
         actor=actor,
         act=act,
         subject=subject,
         subject_name=str(subject),
-        project_id=getattr(subject, "project_id", None),
+        project_id=project,
         reason=reason.strip(),
         detail=detail,
     )

@@ -81,9 +81,9 @@ def _offer(mail: Mail) -> bool:
         mail.error = str(error)
         if all(code >= 500 for code, _text in error.recipients.values()):
             mail.state = Mail.State.REFUSED
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a message that cannot be built must not hold up the others
         mail.error = f"{type(error).__name__}: {error}"
-        answered = isinstance(error, smtplib.SMTPDataError | ValueError)
+        answered = isinstance(error, smtplib.SMTPDataError) or not isinstance(error, OSError)
         logger.warning("Mail %s was not accepted: %s", mail.pk, mail.error)
     else:
         mail.error = ""

@@ -28,7 +28,7 @@ def set_member(
     with plan_lock():
         membership = project.memberships.filter(person=person).first()
         membership = membership or Membership(project=project, person=person)
-        _require_pi_for_deputies(actor, project, is_deputy != membership.is_deputy)
+        _require_pi_for_deputies(actor, project, is_deputy or membership.is_deputy)
         membership.position, membership.is_deputy, membership.ends_on = position, is_deputy, ends_on
         membership.full_clean()
         membership.save()
@@ -38,15 +38,16 @@ def set_member(
 
 def remove_member(actor: Person, membership: Membership) -> None:
     require(may_manage(actor, membership.project))
-    _require_pi_for_deputies(actor, membership.project, membership.is_deputy)
     with plan_lock():
-        record(actor, Act.MEMBER_REMOVED, membership)
-        membership.delete()
+        if current := Membership.objects.filter(pk=membership.pk).first():
+            _require_pi_for_deputies(actor, current.project, current.is_deputy)
+            record(actor, Act.MEMBER_REMOVED, current)
+            current.delete()
 
 
 def _require_pi_for_deputies(actor: Person, project: Project, concerned: bool) -> None:
     if concerned and not (actor.is_sysadmin or actor == project.pi):
-        raise ValidationError(_("Only the PI names or removes a deputy."))
+        raise ValidationError(_("Only the PI names, changes or removes a deputy."))
 
 
 def set_endorsement(actor: Person, project: Project, required: bool) -> None:

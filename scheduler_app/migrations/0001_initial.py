@@ -275,6 +275,7 @@ class Migration(migrations.Migration):
                 ("promised_at", models.DateTimeField(blank=True, null=True)),
                 ("wait_reason", models.CharField(blank=True, max_length=20)),
                 ("told_start", models.DateTimeField(blank=True, null=True)),
+                ("told_nodes", models.TextField(blank=True)),
                 ("told_at", models.DateTimeField(blank=True, null=True)),
                 ("pause_wanted", models.BooleanField(default=False)),
                 ("ordered_at", models.DateTimeField(blank=True, null=True)),

@@ -99,6 +99,7 @@ class Allocation(HardwareDemand):
     wait_reason = models.CharField(max_length=20, blank=True)  # a planner.Reason
     waits_for = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="+")
     told_start = models.DateTimeField(null=True, blank=True)  # the last one mailed to the team
+    told_nodes = models.TextField(blank=True)
     told_at = models.DateTimeField(null=True, blank=True)
 
     # Intent. The state follows once a reading shows it.

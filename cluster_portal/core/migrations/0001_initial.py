@@ -225,7 +225,12 @@ class Migration(migrations.Migration):
                 (
                     "trial_length",
                     models.DurationField(
-                        default=datetime.timedelta(seconds=7200), verbose_name="length of a trial"
+                        default=datetime.timedelta(seconds=7200),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
+                        verbose_name="length of a trial",
                     ),
                 ),
                 (
@@ -290,6 +295,10 @@ class Migration(migrations.Migration):
                     "holder_gap",
                     models.DurationField(
                         default=datetime.timedelta(seconds=300),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="time between successive holders",
                     ),
                 ),
@@ -297,6 +306,10 @@ class Migration(migrations.Migration):
                     "firm_within",
                     models.DurationField(
                         default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a slot is firm once it starts within",
                     ),
                 ),
@@ -304,6 +317,10 @@ class Migration(migrations.Migration):
                     "firm_after",
                     models.DurationField(
                         default=datetime.timedelta(days=7),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a slot is firm once it has waited",
                     ),
                 ),
@@ -311,6 +328,10 @@ class Migration(migrations.Migration):
                     "silent_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=900),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a silent node is unavailable after",
                     ),
                 ),
@@ -318,6 +339,10 @@ class Migration(migrations.Migration):
                     "occupied_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1800),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a stuck or occupied GPU is unavailable after",
                     ),
                 ),
@@ -325,6 +350,10 @@ class Migration(migrations.Migration):
                     "tell_move_of",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1800),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="tell a team when its firm slot has moved by",
                     ),
                 ),
@@ -332,6 +361,10 @@ class Migration(migrations.Migration):
                     "tell_move_every",
                     models.DurationField(
                         default=datetime.timedelta(seconds=3600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="…but at most once in",
                     ),
                 ),
@@ -339,6 +372,10 @@ class Migration(migrations.Migration):
                     "first_reminder",
                     models.DurationField(
                         default=datetime.timedelta(days=1, seconds=7200),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="first reminder, before the end",
                     ),
                 ),
@@ -346,6 +383,10 @@ class Migration(migrations.Migration):
                     "last_reminder",
                     models.DurationField(
                         default=datetime.timedelta(seconds=3600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="last reminder, before the end",
                     ),
                 ),
@@ -353,6 +394,10 @@ class Migration(migrations.Migration):
                     "extension_notice",
                     models.DurationField(
                         default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="ask for an extension, before the end",
                     ),
                 ),
@@ -360,6 +405,10 @@ class Migration(migrations.Migration):
                     "extension_lapse",
                     models.DurationField(
                         default=datetime.timedelta(seconds=43200),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="an unanswered one lapses, before the end",
                     ),
                 ),
@@ -367,6 +416,10 @@ class Migration(migrations.Migration):
                     "gone_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="ask “finished, or crashed?” after",
                     ),
                 ),
@@ -374,6 +427,10 @@ class Migration(migrations.Migration):
                     "kill_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=300),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="time from TERM to KILL",
                     ),
                 ),
@@ -381,6 +438,10 @@ class Migration(migrations.Migration):
                     "stuck_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a stop alerts the sysadmins after",
                     ),
                 ),
@@ -388,6 +449,10 @@ class Migration(migrations.Migration):
                     "maintenance_notice",
                     models.DurationField(
                         default=datetime.timedelta(days=2),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="notice of a maintenance window",
                     ),
                 ),
@@ -395,6 +460,10 @@ class Migration(migrations.Migration):
                     "maintenance_first_reminder",
                     models.DurationField(
                         default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="first reminder, before the window",
                     ),
                 ),
@@ -402,6 +471,10 @@ class Migration(migrations.Migration):
                     "maintenance_last_reminder",
                     models.DurationField(
                         default=datetime.timedelta(seconds=3600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="last reminder, before the window",
                     ),
                 ),
@@ -509,13 +582,22 @@ class Migration(migrations.Migration):
                 (
                     "wait_after_termination",
                     models.DurationField(
-                        default=datetime.timedelta(days=1), verbose_name="wait after a termination"
+                        default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
+                        verbose_name="wait after a termination",
                     ),
                 ),
                 (
                     "fresh_for",
                     models.DurationField(
                         default=datetime.timedelta(seconds=180),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a reading is fresh for",
                     ),
                 ),
@@ -523,6 +605,10 @@ class Migration(migrations.Migration):
                     "unaccepted_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1800),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="an unsent warning alerts the sysadmins after",
                     ),
                 ),
@@ -665,7 +751,12 @@ class Migration(migrations.Migration):
                 (
                     "trial_length",
                     models.DurationField(
-                        default=datetime.timedelta(seconds=7200), verbose_name="length of a trial"
+                        default=datetime.timedelta(seconds=7200),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
+                        verbose_name="length of a trial",
                     ),
                 ),
                 (
@@ -730,6 +821,10 @@ class Migration(migrations.Migration):
                     "holder_gap",
                     models.DurationField(
                         default=datetime.timedelta(seconds=300),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="time between successive holders",
                     ),
                 ),
@@ -737,6 +832,10 @@ class Migration(migrations.Migration):
                     "firm_within",
                     models.DurationField(
                         default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a slot is firm once it starts within",
                     ),
                 ),
@@ -744,6 +843,10 @@ class Migration(migrations.Migration):
                     "firm_after",
                     models.DurationField(
                         default=datetime.timedelta(days=7),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a slot is firm once it has waited",
                     ),
                 ),
@@ -751,6 +854,10 @@ class Migration(migrations.Migration):
                     "silent_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=900),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a silent node is unavailable after",
                     ),
                 ),
@@ -758,6 +865,10 @@ class Migration(migrations.Migration):
                     "occupied_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1800),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a stuck or occupied GPU is unavailable after",
                     ),
                 ),
@@ -765,6 +876,10 @@ class Migration(migrations.Migration):
                     "tell_move_of",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1800),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="tell a team when its firm slot has moved by",
                     ),
                 ),
@@ -772,6 +887,10 @@ class Migration(migrations.Migration):
                     "tell_move_every",
                     models.DurationField(
                         default=datetime.timedelta(seconds=3600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="…but at most once in",
                     ),
                 ),
@@ -779,6 +898,10 @@ class Migration(migrations.Migration):
                     "first_reminder",
                     models.DurationField(
                         default=datetime.timedelta(days=1, seconds=7200),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="first reminder, before the end",
                     ),
                 ),
@@ -786,6 +909,10 @@ class Migration(migrations.Migration):
                     "last_reminder",
                     models.DurationField(
                         default=datetime.timedelta(seconds=3600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="last reminder, before the end",
                     ),
                 ),
@@ -793,6 +920,10 @@ class Migration(migrations.Migration):
                     "extension_notice",
                     models.DurationField(
                         default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="ask for an extension, before the end",
                     ),
                 ),
@@ -800,6 +931,10 @@ class Migration(migrations.Migration):
                     "extension_lapse",
                     models.DurationField(
                         default=datetime.timedelta(seconds=43200),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="an unanswered one lapses, before the end",
                     ),
                 ),
@@ -807,6 +942,10 @@ class Migration(migrations.Migration):
                     "gone_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="ask “finished, or crashed?” after",
                     ),
                 ),
@@ -814,6 +953,10 @@ class Migration(migrations.Migration):
                     "kill_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=300),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="time from TERM to KILL",
                     ),
                 ),
@@ -821,6 +964,10 @@ class Migration(migrations.Migration):
                     "stuck_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a stop alerts the sysadmins after",
                     ),
                 ),
@@ -828,6 +975,10 @@ class Migration(migrations.Migration):
                     "maintenance_notice",
                     models.DurationField(
                         default=datetime.timedelta(days=2),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="notice of a maintenance window",
                     ),
                 ),
@@ -835,6 +986,10 @@ class Migration(migrations.Migration):
                     "maintenance_first_reminder",
                     models.DurationField(
                         default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="first reminder, before the window",
                     ),
                 ),
@@ -842,6 +997,10 @@ class Migration(migrations.Migration):
                     "maintenance_last_reminder",
                     models.DurationField(
                         default=datetime.timedelta(seconds=3600),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="last reminder, before the window",
                     ),
                 ),
@@ -949,13 +1108,22 @@ class Migration(migrations.Migration):
                 (
                     "wait_after_termination",
                     models.DurationField(
-                        default=datetime.timedelta(days=1), verbose_name="wait after a termination"
+                        default=datetime.timedelta(days=1),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
+                        verbose_name="wait after a termination",
                     ),
                 ),
                 (
                     "fresh_for",
                     models.DurationField(
                         default=datetime.timedelta(seconds=180),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="a reading is fresh for",
                     ),
                 ),
@@ -963,6 +1131,10 @@ class Migration(migrations.Migration):
                     "unaccepted_after",
                     models.DurationField(
                         default=datetime.timedelta(seconds=1800),
+                        validators=[
+                            django.core.validators.MinValueValidator(datetime.timedelta(0)),
+                            django.core.validators.MaxValueValidator(datetime.timedelta(days=365)),
+                        ],
                         verbose_name="an unsent warning alerts the sysadmins after",
                     ),
                 ),

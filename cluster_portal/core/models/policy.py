@@ -38,7 +38,8 @@ def count(label: Any, default: int, most: int = 10_000, **options: Any) -> Any:
 
 
 def span(label: Any, **default: int) -> Any:
-    return models.DurationField(label, default=timedelta(**default))
+    validators = [MinValueValidator(timedelta(0)), MaxValueValidator(timedelta(days=365))]
+    return models.DurationField(label, default=timedelta(**default), validators=validators)
 
 
 def wording(label: str, default: str) -> Any:
@@ -175,10 +176,13 @@ class Policy(models.Model):
             ("blind_minutes", "blind_window"),
             ("minute", "fresh_for"),
             ("minute", "silent_after"),
+            ("minute", "trial_length"),
         ]:
-            if getattr(self, smaller) >= getattr(self, larger):
-                message = _("This must be more than %(value)s.") % {"value": getattr(self, smaller)}
-                raise ValidationError({larger: message})
+            low, high = getattr(self, smaller), getattr(self, larger)
+            if low >= high:
+                raise ValidationError(
+                    {larger: _("This must be more than %(value)s.") % {"value": low}}
+                )
 
     @property
     def minute(self) -> timedelta:
