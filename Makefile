@@ -5,10 +5,10 @@ PORT ?= 8000
 .PHONY: demo run install test lint messages requirements
 
 demo: install  ## A simulated cluster, kept in .demo/
-	PORTAL_DATA_DIR="$${PORTAL_DATA_DIR:-.demo}" exec $(BIN)/cluster-portal serve --demo --port $(PORT)
+	PORTAL_DATA_DIR="$${PORTAL_DATA_DIR:-.demo}" exec $(BIN)/cluster-portal serve --demo --open --port $(PORT)
 
 run: install  ## The portal, for real hardware
-	exec $(BIN)/cluster-portal serve --port $(PORT)
+	exec $(BIN)/cluster-portal serve --open --port $(PORT)
 
 install: .venv/installed
 

@@ -2,16 +2,45 @@
 
 import os
 import sys
+from pathlib import Path
+
+NEED_NO_SET_UP = {
+    *("estimate_vram", "replay_utilization", "simulate_queue"),
+    *("check", "compilemessages", "diffsettings", "makemessages", "makemigrations", "spectacular"),
+}
 
 
 def main() -> None:
+    command, arguments = "".join(sys.argv[1:2]), sys.argv[2:]
     # A GPU node has no database and no settings, so its worker never loads Django.
-    if sys.argv[1:2] == ["node_worker"]:
+    if command == "node_worker":
         from monitoring_app.node.worker import main as node_worker
 
-        sys.exit(node_worker(sys.argv[2:]))
+        sys.exit(node_worker(arguments))
+    # The settings are read from the data folder, which this has to make first.
+    if command == "serve":
+        from cluster_portal.serving.command_line import main as serve
+
+        sys.exit(serve(arguments))
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cluster_portal.settings")
     from django.core.management import execute_from_command_line
 
+    if command not in NEED_NO_SET_UP and not {"-h", "--help", "--settings"} & set(arguments):
+        _require_set_up(command)
     execute_from_command_line(sys.argv)
+
+
+def _require_set_up(command: str) -> None:
+    import django
+    from django.conf import settings
+    from django.core.management import get_commands
+
+    django.setup()
+    database = settings.DATABASES["default"]
+    missing = "sqlite" in database["ENGINE"] and not Path(database["NAME"]).exists()
+    if missing and command in get_commands():
+        sys.exit(
+            f"There is no portal in {settings.DATA_DIR}. Run `cluster-portal serve` first, "
+            "or name its data folder in PORTAL_DATA_DIR."
+        )

@@ -7,23 +7,27 @@ from urllib.parse import urlsplit
 import environ
 
 from cluster_portal.api_settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
+from cluster_portal.serving import folder
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 env = environ.Env()
 
-DATA_DIR = (
-    Path(env.str("PORTAL_DATA_DIR", "") or "~/.local/share/cluster-portal").expanduser().resolve()
+DATA_DIR = folder.locate()
+if (DATA_DIR / folder.ENV_FILE).exists():
+    env.read_env(DATA_DIR / folder.ENV_FILE)
+DEMO = (DATA_DIR / folder.DEMO_MARK).exists()
+# The demo stays inside its folder, even in a shell that is set up for the real portal.
+DATABASE_URL, REDIS_URL, EMAIL_URL = (
+    "" if DEMO else env.str(name, "") for name in ("DATABASE_URL", "REDIS_URL", "EMAIL_URL")
 )
-if (DATA_DIR / "portal.env").exists():
-    env.read_env(DATA_DIR / "portal.env")
-DEMO = (DATA_DIR / "demo").exists()
 
-# `serve` generates the file. Commands that need no set-up never read the key.
-SECRET_FILE = DATA_DIR / "secret-key"
-SECRET_KEY = env.str("SECRET_KEY", SECRET_FILE.read_text() if SECRET_FILE.exists() else "")
+# `serve` generates the file. Commands that need no set-up never use the key.
+SECRET_KEY = env.str("SECRET_KEY", "") or folder.read(DATA_DIR / folder.SECRET)
 DEBUG = env.bool("PORTAL_DEBUG", False)
 
-PORTAL_URL = env.str("PORTAL_URL", "http://127.0.0.1:8000").rstrip("/")
+PORTAL_URL = (
+    env.str("PORTAL_URL", "") or folder.read(DATA_DIR / folder.ADDRESS) or "http://127.0.0.1:8000"
+).rstrip("/")
 ALLOWED_HOSTS = [
     "127.0.0.1",
     "localhost",
@@ -101,11 +105,11 @@ TEMPLATES: list[dict[str, Any]] = [
 ]
 
 DATABASES = {
-    "default": env.db_url_config(env.str("DATABASE_URL"))
-    if env.str("DATABASE_URL", "")
+    "default": env.db_url_config(DATABASE_URL)
+    if DATABASE_URL
     else {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_DIR / "portal.sqlite3",
+        "NAME": DATA_DIR / folder.DATABASE,
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",  # this is the plan's lock on SQLite
             "timeout": 30,
@@ -134,13 +138,15 @@ STATIC_URL = "static/"
 WHITENOISE_USE_FINDERS = True  # served from the packages, so there is nothing to collect
 MEDIA_ROOT = DATA_DIR / "attachments"
 
-MAIL_SERVER = bool(env.str("EMAIL_URL", ""))
+MAIL_SERVER = bool(EMAIL_URL)
 if MAIL_SERVER:
-    vars().update(env.email_url("EMAIL_URL"))
+    vars().update(env.email_url_config(EMAIL_URL))
 EMAIL_TIMEOUT = 20
 DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "cluster-portal@localhost")
 
 SWEEP_SECONDS = env.float("PORTAL_SWEEP_SECONDS", 5)
+BROKER_FILE = DATA_DIR / folder.BROKER
+WEB_WORKERS = env.int("PORTAL_WEB_WORKERS", 2)
 
 LOGGING = {
     "version": 1,

@@ -1,0 +1,56 @@
+"""The portal's Celery app and its timetable. Every task is periodic, and safe to lose or repeat."""
+
+import os
+import warnings
+from typing import Any
+
+from celery import Celery
+from celery.exceptions import SecurityWarning
+from celery.signals import setup_logging
+from django.conf import settings
+
+from cluster_portal import broker
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cluster_portal.settings")
+
+MAIN_QUEUE = "portal"
+MAIL_QUEUE = "mail"  # with a worker of its own, so that a hanging mail server delays no sweep
+
+
+def every(seconds: float, task: str, queue: str = MAIN_QUEUE) -> dict[str, Any]:
+    # Calls expire, so that a worker that was held up does not come back to a pile of them.
+    options = {"queue": queue, "expires": max(2 * seconds, 5)}
+    return {task: {"task": f"cluster_portal.tasks.{task}", "schedule": seconds, "options": options}}
+
+
+def timetable() -> dict[str, Any]:
+    entries = every(settings.SWEEP_SECONDS, "sweep")
+    if settings.MAIL_SERVER:
+        entries |= every(settings.SWEEP_SECONDS, "deliver_mail", MAIL_QUEUE)
+    if settings.DEMO:
+        entries |= every(10, "simulate_nodes")
+    if not settings.REDIS_URL:
+        entries |= every(12 * settings.SWEEP_SECONDS, "tidy_broker")
+    return entries
+
+
+app = Celery("cluster_portal", include=["cluster_portal.tasks"])
+app.conf.update(
+    **broker.options(),
+    accept_content=["json"],
+    beat_schedule=timetable(),
+    beat_scheduler="celery.beat:Scheduler",  # in memory: the deadlines are in the database
+    broker_connection_max_retries=None,
+    broker_connection_retry_on_startup=True,
+    task_default_queue=MAIN_QUEUE,
+    task_ignore_result=True,
+    worker_enable_remote_control=False,
+    CELERY_DB_REUSE_MAX=1000,  # or every task opens a new connection
+)
+# Its advice to a root user is to pass --uid, which `serve` does not take.
+warnings.filterwarnings("ignore", category=SecurityWarning)
+
+
+@setup_logging.connect
+def keep_djangos_logging(**_: object) -> None:
+    """Celery sets up its own unless this signal has a receiver."""

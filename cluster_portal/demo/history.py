@@ -1,0 +1,96 @@
+"""Runs the portal through time that has passed, leaping from one deadline to the next."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+import time_machine
+from django.db import transaction
+from django.db.models import Max, Q
+from django.utils import timezone
+
+from cluster_portal.core.models import Policy
+from cluster_portal.sweep import sweep
+from monitoring_app.models import Watch
+from scheduler_app.models import Allocation, Node, State
+
+from .nodes import LONGEST_FILL, report_all
+
+LONGEST_LEAP = timedelta(hours=12)
+LAG = timedelta(seconds=2)  # a reading proves an order only if it comes later
+
+
+class History:
+    def __init__(self, clock: time_machine.Traveller, fill_from: datetime) -> None:
+        self.clock, self.fill_from = clock, fill_from
+        self.swept_at = timezone.now()
+
+    def run_to(self, moment: datetime) -> None:
+        """Attend to every deadline on the way."""
+        while (due := self._next_deadline()) < moment:
+            self._move_to(due + LAG)
+            self.tick()
+        self._move_to(moment)
+
+    def _move_to(self, moment: datetime) -> None:
+        self.clock.move_to(max(moment, timezone.now()))
+
+    def tick(self) -> None:
+        """The nodes report, the portal sweeps, and what that starts or stops takes effect."""
+        self.swept_at = timezone.now()
+        self.report()
+        sweep()
+        self.settle()
+
+    def report(self) -> None:
+        """The planner trusts only the nodes that it has just heard from."""
+        quiet = Node.objects.exclude(seen_at__gt=timezone.now() - timedelta(minutes=1))
+        report_all(quiet, self.fill_from)
+
+    def settle(self) -> None:
+        self.clock.shift(LAG)
+        changing = Q(ordered_at__isnull=False) | Q(ran_a_process=False)
+        allocations = Allocation.objects.holding().filter(changing)
+        nodes = Node.objects.filter(placements__allocation__in=allocations).distinct()
+        report_all(nodes, self.fill_from)
+
+    def _next_deadline(self) -> datetime:
+        moments = [
+            *Allocation.objects.running().values_list("ends_at", flat=True),
+            *Allocation.objects.waiting().values_list("starts_at", flat=True),
+            *_idle_deadlines(),
+            self.swept_at + LONGEST_LEAP,
+        ]
+        return min(moment for moment in moments if moment and moment > self.swept_at)
+
+
+def _idle_deadlines() -> Iterator[datetime]:
+    """The idle rule acts only on a fresh minute, so the clock must stop at those that matter."""
+    policy = Policy.current()
+    for watch in Watch.objects.filter(allocation__state=State.ACTIVE):
+        stretch = watch.stretch
+        if stretch and not stretch.warned:
+            yield watch.cursor + (policy.warn_after + 1 - stretch.known) * policy.minute
+        elif stretch:
+            # The minute in which the warning went out does not count, if it is still to come.
+            counted = stretch.known_since_acceptance or -1
+            for minutes in (policy.remind_after, policy.act_after):
+                yield watch.cursor + (minutes - counted) * policy.minute
+
+
+@contextmanager
+def replaying(start: datetime) -> Iterator[History]:
+    fill_from = timezone.now() - LONGEST_FILL
+    with time_machine.travel(start, tick=False) as clock:
+        yield History(clock, fill_from)
+
+
+@transaction.atomic
+def catch_up() -> None:
+    """Live through the time since the demo last ran."""
+    now = timezone.now()
+    last = Node.objects.aggregate(last=Max("seen_at"))["last"]
+    if last and last < now:
+        with replaying(last) as history:
+            history.run_to(now - 3 * LAG)  # a last tick must not end in the future
+    report_all()

@@ -1,0 +1,46 @@
+"""What a simulated job does to its GPUs: a function of the minute, so it needs no memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import sin
+from random import Random
+
+from scheduler_app.models import Allocation
+
+from .centre import REQUESTS
+
+WARM_UP = (12, 35)  # utilization while it loads its weights
+CHECKPOINT_EVERY = 47
+
+
+@dataclass(frozen=True)
+class Job:
+    load: float = 85
+    vram: float = 0.7
+    idle: Sequence[Sequence[int]] = ()  # spans, in minutes from its start
+    bursty: bool = False
+
+    def utilization(self, age: int, seed: int) -> float:
+        """In its `age`th minute. The seed tells one GPU from the next."""
+        chance = Random(seed * 1_000_003 + age).random()
+        if any(start <= age < end for start, end in self.idle):
+            return round(2 * chance**3, 1)
+        if 0 <= age < len(WARM_UP):
+            return WARM_UP[age]
+        if self.bursty:
+            return round(3 * self.load * chance**2 * max(sin(age / 40), 0.05), 1)
+        level = self.load + 3 * sin(age / 90) + 8 * (chance - 0.5)
+        if age % CHECKPOINT_EVERY == 0:
+            level *= 0.55
+        return round(min(level, 100), 1)
+
+
+SCRIPTED = {each["form"]["title"]: Job(**each.get("job", {})) for each in REQUESTS.values()}
+
+
+def job_of(allocation: Allocation) -> Job:
+    """One that a visitor asks for, or re-queues, works steadily."""
+    if allocation.title in SCRIPTED and allocation.requeued_from_id is None:
+        return SCRIPTED[allocation.title]
+    dice = Random(allocation.pk)
+    return Job(load=dice.uniform(68, 94), vram=dice.uniform(0.5, 0.9))

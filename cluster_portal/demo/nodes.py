@@ -1,0 +1,133 @@
+"""Simulated nodes. They speak to the portal's real code, and signal nothing.
+
+A node's only memory is the listing that it last reported, so it carries on after any restart.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import NAMESPACE_DNS, uuid5
+
+from django.utils import timezone
+
+from cluster_portal.core.models import Policy
+from monitoring_app.node.protocol import Order, Process
+from monitoring_app.readings import receive_report
+from scheduler_app.models import Allocation, Holding, Node
+
+from .centre import NODES
+from .jobs import Job, job_of
+
+LONGEST_FILL = timedelta(days=7)
+SQUATTER_PID = 4117
+SQUATTER_JOB = Job(load=47, vram=0.55)
+DRIVER_MIB = 4  # in use on an empty GPU
+
+
+def report_all(nodes: Iterable[Node] | None = None, fill_from: datetime | None = None) -> None:
+    """Each node reports the minutes since it last did, and obeys the reply."""
+    policy = Policy.current()
+    for node in Node.objects.all() if nodes is None else nodes:
+        if node.name in NODES:  # one that a visitor has added has no worker
+            SimulatedNode(node, policy).report(fill_from or timezone.now() - LONGEST_FILL)
+
+
+def pid_of(allocation: Allocation, index: int) -> int:
+    return 20_000 + 137 * allocation.pk + index
+
+
+class SimulatedNode:
+    def __init__(self, node: Node, policy: Policy) -> None:
+        self.node, self.policy, self.hardware = node, policy, NODES[node.name]
+        self.uuids = [
+            f"GPU-{uuid5(NAMESPACE_DNS, f'{index}.{node.name}.example.org')}"
+            for index in range(self.hardware.gpus)
+        ]
+        last = dict(node.gpus.values_list("uuid", "processes"))
+        self.processes: dict[str, list[Process]] = {u: last.get(u) or [] for u in self.uuids}
+        held = Holding.objects.filter(gpu__node=node, released_at=None)
+        self.holders = {
+            holding.gpu.uuid: holding.allocation
+            for holding in held.select_related("gpu", "allocation__requester")
+        }
+
+    def report(self, fill_from: datetime) -> None:
+        readings = list(self._readings(fill_from))
+        self._start_and_end_jobs()
+        if orders := self._send(readings):
+            for order in orders:
+                self._obey(order)
+            self._send([])
+
+    def _start_and_end_jobs(self) -> None:
+        for index, uuid in enumerate(self.uuids):
+            holder = self.holders.get(uuid)
+            if holder and holder.is_running and not holder.ran_a_process:
+                user = holder.requester.unix_name or holder.requester.username
+                self.processes[uuid] = [self._process(pid_of(holder, index), user, job_of(holder))]
+            elif holder is None:
+                # Where nothing is signalled, its team ends the job.
+                squatter = self.hardware.squatter if uuid == self.uuids[-1] else ""
+                process = self._process(SQUATTER_PID, squatter, SQUATTER_JOB)
+                self.processes[uuid] = [process] if squatter else []
+
+    def _process(self, pid: int, user: str, job: Job) -> Process:
+        memory = round(job.vram * self.hardware.mib)
+        return Process(pid=pid, user=user, protected=False, stopped=False, memory_mib=memory)
+
+    def _obey(self, order: Order) -> None:
+        for uuid in order["gpus"]:
+            for process in [p for p in self.processes[uuid] if p["user"] in order["users"]]:
+                if order["action"] in ("terminate", "kill"):
+                    self.processes[uuid].remove(process)
+                else:
+                    process["stopped"] = order["action"] == "pause"
+
+    def _readings(self, fill_from: datetime) -> Iterator[dict[str, Any]]:
+        policy, now = self.policy, timezone.now()
+        since = self.node.reported_until or self.node.seen_at or now
+        first = policy.floor_minute(max(since, fill_from))
+        minutes = [first + n * policy.minute for n in range((now - first) // policy.minute)]
+        for index, uuid in enumerate(self.uuids):
+            holder, processes = self.holders.get(uuid), self.processes[uuid]
+            job = job_of(holder) if holder else SQUATTER_JOB
+            began = holder.starts_at if holder else None
+            start = policy.floor_minute(began).timestamp() if began else 0
+            works = any(not process["stopped"] for process in processes)
+            memory = DRIVER_MIB + sum(process["memory_mib"] or 0 for process in processes)
+            seed = pid_of(holder, index) if holder else SQUATTER_PID
+            for minute in minutes:
+                age = int(minute.timestamp() - start) // policy.minute_seconds
+                utilization = job.utilization(age, seed) if works and age >= 0 else 0
+                yield {
+                    "uuid": uuid,
+                    "minute": minute,
+                    "utilization": utilization,
+                    "samples": 12,
+                    "memory_mib": memory,
+                    "power_w": round(self.hardware.watts * (0.13 + 0.0082 * utilization), 1),
+                }
+
+    def _send(self, readings: list[dict[str, Any]]) -> list[Order]:
+        hardware = self.hardware
+        host = {
+            "hostname": self.node.name.lower(),
+            "cpus": hardware.cpus,
+            "ram_gb": hardware.ram_gb,
+            "driver": "580.65.06",
+            "user": "root",
+            "signals_everyone": True,
+        }
+        gpus = [
+            {
+                "uuid": uuid,
+                "index": index,
+                "name": hardware.card,
+                "memory_mib": hardware.mib,
+                "fault": "",
+                "processes": self.processes[uuid],
+            }
+            for index, uuid in enumerate(self.uuids)
+        ]
+        report = {"host": host, "fault": "", "observed_at": timezone.now(), "gpus": gpus}
+        return list(receive_report(self.node, report | {"readings": readings})["orders"])

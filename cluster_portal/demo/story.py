@@ -1,0 +1,200 @@
+"""The demo's last day and a half, acted out through the portal's own services.
+
+It builds up to a cue, a minute or two after the portal comes up, when one allocation is warned,
+another is terminated and a third starts. Nothing is scripted then: the readings bring it about.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from cluster_portal.core.models import Mail, Person, Policy, Project
+from cluster_portal.core.working_hours import ANY_TIME, Flexibility
+from monitoring_app.warnings import acknowledge_warning
+from requests_app import review
+from requests_app.meetings import schedule_meeting
+from requests_app.models import GpuRequest, RequestState
+from requests_app.review import Review
+from requests_app.submission import endorse_request, save_request
+from scheduler_app.allocations import release_allocation
+from scheduler_app.extensions import request_extension
+from scheduler_app.inventory import confirm_gpus, set_enforcement
+from scheduler_app.maintenance import schedule_maintenance
+from scheduler_app.models import Allocation
+
+from . import centre
+from .centre import NOTES
+from .history import History, catch_up, replaying
+
+HOUR = timedelta(hours=1)
+LEAD = timedelta(seconds=75)  # the least time from the portal's coming up to the cue
+OFFICE_HOURS = Flexibility()
+DECIMALS = {"hours", "parameters_b"}
+
+
+def is_told() -> bool:
+    return Person.objects.exists()
+
+
+@transaction.atomic  # so that an interrupted first run leaves nothing half made
+def tell() -> None:
+    began = timezone.now()
+    with replaying(began - 37 * HOUR) as history:
+        story = Story(history, end=began)
+        story.earlier()
+        paused_at = timezone.now()
+    # The cue is set only now, with most of the work done. The rest, and starting the servers, take
+    # about half as long again on any machine.
+    now = timezone.now()
+    cue = Policy.current().ceil_minute(now + min((now - began) / 2, 2 * LEAD) + LEAD)
+    with replaying(paused_at) as story.history:
+        story.end = cue
+        story.lately()
+    catch_up()
+    Mail.objects.filter(created_at__lt=now - 8 * HOUR).update(read_at=now - 8 * HOUR)
+
+
+class Story:
+    def __init__(self, history: History, end: datetime) -> None:
+        self.history, self.end = history, end
+        self.people = centre.create_people()
+        self.sysadmin = self.people["sysadmin"]
+        self.nodes = centre.create_nodes()
+        self.requests: dict[str, GpuRequest] = {}
+        self.allocations: dict[str, Allocation] = {}
+        history.report()
+        for name, node in self.nodes.items():
+            confirm_gpus(self.sysadmin, node)
+            set_enforcement(self.sysadmin, node, centre.NODES[name].enforced)
+
+    def earlier(self) -> None:
+        self.at(36.9)
+        self.announce_maintenance("NODO-BETA-05", "NODO-DELTA-02")
+        self.submit("glaciers", "lightcurves", "stamps", "snow", "translator", "waves", "tokenizer")
+        self.at(36.4)
+        self.endorse()
+        self.at(36)
+        self.approve("glaciers", "P1", review_note=NOTES["strategic"])
+        self.approve("lightcurves", node="NODO-ALPHA-04")
+        self.approve("stamps", "P3", node="NODO-ALPHA-03")
+        self.approve("translator", exempt=True, review_note=NOTES["exempt"])
+        for name in ("snow", "waves", "tokenizer"):
+            self.approve(name)
+        self.at(35.2)
+        self.submit("clinical", "baseline", "corpus")
+        self.at(34.1)
+        self.endorse()
+        self.at(33.5)
+        self.approve("clinical", node="NODO-ALPHA-03")
+        self.approve("baseline", "P3")
+        self.decide(review.reject_request, "corpus", "rejected")
+        self.history.tick()  # it sees that `tokenizer` has gone idle, and will warn in time
+
+        self.at(30.5)
+        warning = self.allocations["tokenizer"].warnings.get()
+        acknowledge_warning(self.people["student"], warning)
+        self.at(30.1)
+        self.history.tick()  # corrected
+        self.at(27)
+        self.release("baseline")
+        self.submit("full", "large")
+
+        self.at(22.6)
+        self.endorse()
+        self.at(22)
+        self.release("tokenizer")
+        self.decide(review.grant_trial, "full", "trial")
+        self.approve("large")
+        self.at(19.3)
+        self.submit("spectra", "ruptures", "captions", flexibility=OFFICE_HOURS)
+        self.at(15.5)
+        self.release("stamps")
+        self.submit("speech", "notebook")
+        self.endorse()
+        self.approve("spectra", "P3")
+        self.approve("ruptures", node="NODO-ALPHA-03")
+        self.decide(review.request_changes, "captions", "changes")
+        self.at(9.2)
+        self.history.tick()
+
+    def lately(self) -> None:
+        # With their idle spans in centre.toml, these two starts put a termination (after 241 idle
+        # minutes, the one in which the warning goes out, and 120) and a warning at the cue.
+        self.at(9)
+        self.approve("speech", node="NODO-ALPHA-03")
+        self.at(8)
+        self.approve("notebook", "P3", node="NODO-ALPHA-03")
+        self.submit("supernovae")
+        self.submit("icefield", earliest_start=self.end + timedelta(seconds=20))
+        self.at(5.4)
+        self.endorse()
+        self.history.tick()
+        self.approve("supernovae", node="NODO-ALPHA-03")
+        self.approve("icefield")
+        self.call_meeting("full")
+        extended = self.allocations["lightcurves"]
+        request_extension(extended.requester, extended, Decimal(18), NOTES["extension"])
+        self.at(3.1)
+        self.submit("tsunami", flexibility=Flexibility(nights=True))
+        self.at(1.7)
+        self.endorse()
+        self.at(0.8)
+        self.submit("deidentify", flexibility=OFFICE_HOURS)
+        self.write("draft", submit=False)
+
+    def at(self, hours_before_the_end: float) -> None:
+        self.history.run_to(self.end - hours_before_the_end * HOUR)
+
+    def write(self, name: str, submit: bool, **values: Any) -> None:
+        entry = centre.REQUESTS[name]
+        author = self.people[entry["by"]]
+        values |= entry["form"] | {"project": Project.objects.with_member(author).get()}
+        values |= {key: Decimal(str(values[key])) for key in values.keys() & DECIMALS}
+        self.requests[name] = save_request(author, None, values, submit=submit)
+
+    def submit(self, *names: str, flexibility: Flexibility = ANY_TIME, **values: Any) -> None:
+        """What must run in the story can start at any time, since it may be told at any."""
+        for name in names:
+            self.write(name, submit=True, code_tested=True, **flexibility._asdict(), **values)
+
+    def endorse(self) -> None:
+        for request in GpuRequest.objects.filter(state=RequestState.AWAITING_PI).order_by("pk"):
+            endorse_request(request.project.pi, request)
+
+    def approve(self, name: str, priority: str = "P2", node: str = "", **choices: Any) -> None:
+        self.history.report()
+        choice = Review(priority, self.nodes.get(node), **choices)
+        self.allocations[name] = review.approve_request(self.sysadmin, self.requests[name], choice)
+        self.history.settle()
+
+    def decide(
+        self, act: Callable[[Person, GpuRequest, Review], object], name: str, note: str
+    ) -> None:
+        self.history.report()
+        act(self.sysadmin, self.requests[name], Review("P2", review_note=NOTES[note]))
+        self.history.settle()
+
+    def release(self, name: str) -> None:
+        self.history.report()
+        allocation = self.allocations[name]
+        release_allocation(allocation.requester, allocation, NOTES["finished"])
+        self.history.settle()
+
+    def call_meeting(self, name: str) -> None:
+        start = self.on_a_working_day(days_ahead=1, clock=time(11))
+        schedule_meeting(self.sysadmin, self.requests[name], start, place=NOTES["meeting_place"])
+
+    def announce_maintenance(self, *names: str) -> None:
+        start = self.on_a_working_day(days_ahead=4, clock=time(9))
+        nodes = [self.nodes[name] for name in names]
+        schedule_maintenance(self.sysadmin, nodes, start, start + 5 * HOUR, NOTES["maintenance"])
+
+    def on_a_working_day(self, days_ahead: int, clock: time) -> datetime:
+        hours = Policy.current().working_hours
+        day = timezone.localdate(self.end) + timedelta(days=days_ahead)
+        opens = hours.next_start(datetime.combine(day, time.min, hours.zone), OFFICE_HOURS)
+        return datetime.combine(timezone.localdate(opens), clock, hours.zone).astimezone(UTC)

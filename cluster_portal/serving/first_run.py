@@ -1,0 +1,49 @@
+"""What a real portal needs before anyone can use it: a sysadmin, and a node for its own machine."""
+
+import re
+import secrets
+import socket
+
+from django.conf import settings
+from django.db import transaction
+
+from cluster_portal.core.models import Person
+from cluster_portal.core.models.tokens import digest
+from scheduler_app.inventory import issue_token
+from scheduler_app.models import Node
+
+from . import folder
+
+FIRST_LOGIN = "sysadmin"
+
+
+def create_first_sysadmin() -> str | None:
+    """Its password, if the portal had nobody yet."""
+    if Person.objects.exists():
+        return None
+    password = secrets.token_urlsafe(12)
+    Person.objects.create_superuser(FIRST_LOGIN, password)
+    return password
+
+
+@transaction.atomic
+def enrol_local_node() -> bool:
+    """Whether the built-in worker is to run.
+
+    It is not once a sysadmin has revoked its token, or replaced it to run a worker as root.
+    """
+    token_file = settings.DATA_DIR / folder.NODE_TOKEN
+    token = folder.read(token_file)
+    node = Node.objects.filter(is_local=True).first()
+    if node and token:
+        return node.token_hash == digest(token)
+    folder.write(token_file, issue_token(None, node or _create_local_node()))
+    return True
+
+
+def _create_local_node() -> Node:
+    name = re.sub(r"[^A-Za-z0-9_-]", "", socket.gethostname().split(".")[0])
+    name = name.lstrip("_-")[:40] or "portal"
+    while Node.objects.filter(name=name).exists():
+        name += "-local"
+    return Node.objects.create(name=name, is_local=True)

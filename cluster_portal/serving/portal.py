@@ -1,0 +1,134 @@
+"""What `serve` runs, once Django has loaded."""
+
+import os
+import socket
+import sys
+import threading
+import webbrowser
+
+import httpx
+from django.conf import settings
+from django.core.management import call_command
+from django.db import OperationalError, connection
+from kombu.exceptions import OperationalError as BrokerError
+
+from cluster_portal import broker
+from cluster_portal.celery import MAIL_QUEUE, MAIN_QUEUE, app
+
+from . import address, first_run, folder
+from .errors import ServeError
+from .supervisor import Supervisor
+from .tether import GRACE_SECONDS
+
+CELERY = ("celery", "--quiet", "--app", "cluster_portal.celery")
+
+
+def run(listeners: list[socket.socket], open_browser: bool) -> None:
+    """The first listener is the one for people, and the last is on loopback."""
+    _prepare_storage()
+    with_node_worker = False
+    if settings.DEMO:
+        _prepare_demo()
+    else:
+        with_node_worker = _prepare_real()
+    connection.close()
+
+    inner_url = address.url_of(address.LOOPBACK, listeners[-1])
+    with Supervisor(settings.DATA_DIR) as supervisor:
+        _start_web(supervisor, listeners)
+        _start_celery(supervisor)
+        if not supervisor.watch(until=lambda: _is_healthy(inner_url)):
+            return
+        _result(f"The portal is at {settings.PORTAL_URL}/ (Ctrl-C stops it)")
+        if with_node_worker:
+            token_file = settings.DATA_DIR / folder.NODE_TOKEN
+            flags = ("--portal", inner_url, "--token-file", str(token_file))
+            supervisor.start("node worker", "cluster_portal", "node_worker", *flags)
+        if open_browser and _has_screen():
+            # Some browsers do not return until they are closed.
+            threading.Thread(
+                target=webbrowser.open, args=[settings.PORTAL_URL], daemon=True
+            ).start()
+        supervisor.watch()
+
+
+def _prepare_storage() -> None:
+    _progress(f"Data folder: {settings.DATA_DIR}")
+    try:
+        call_command("migrate", interactive=False, verbosity=0)
+        broker.prepare(app, [MAIN_QUEUE, MAIL_QUEUE])
+    except OperationalError as error:
+        raise ServeError(f"Cannot use the database: {' '.join(str(error).split())}") from None
+    except BrokerError as error:
+        raise ServeError(f"Cannot reach the broker: {error}") from None
+
+
+def _prepare_demo() -> None:
+    from cluster_portal.demo import centre, history, story
+
+    if story.is_told():
+        history.catch_up()
+    else:
+        _progress("Simulating the last day and a half of a cluster…")
+        story.tell()
+    _result(f"Demo logins, with the password {centre.PASSWORD}: {', '.join(centre.LOGINS)}")
+
+
+def _prepare_real() -> bool:
+    if password := first_run.create_first_sysadmin():
+        _result(f"First login, shown only this once: {first_run.FIRST_LOGIN} / {password}")
+    if not settings.MAIL_SERVER:
+        _progress("EMAIL_URL is not set: mail stays in the portal, and idle jobs are only warned.")
+    if first_run.enrol_local_node():
+        return True
+    _progress(
+        "This machine's node token was replaced or revoked, so its built-in worker is off. "
+        f"To get it back, delete {settings.DATA_DIR / folder.NODE_TOKEN}."
+    )
+    return False
+
+
+def _start_web(supervisor: Supervisor, listeners: list[socket.socket]) -> None:
+    fds = [listener.fileno() for listener in listeners]
+    supervisor.start(
+        "web server",
+        "gunicorn",
+        "cluster_portal.wsgi",
+        *(f"--bind=fd://{fd}" for fd in fds),
+        f"--workers={settings.WEB_WORKERS}",
+        "--threads=4",  # browsers hold idle connections open
+        "--preload",
+        "--no-control-socket",
+        f"--graceful-timeout={GRACE_SECONDS // 2}",
+        "--log-level=warning",
+        fds=fds,
+    )
+
+
+def _start_celery(supervisor: Supervisor) -> None:
+    solo = ("--pool=solo", "--without-gossip", "--without-mingle", "--without-heartbeat")
+    supervisor.start("worker", *CELERY, "worker", *solo, f"--queues={MAIN_QUEUE}")
+    if settings.MAIL_SERVER:
+        supervisor.start("mail worker", *CELERY, "worker", *solo, f"--queues={MAIL_QUEUE}")
+    supervisor.start("beat", *CELERY, "beat")
+
+
+def _is_healthy(url: str) -> bool:
+    try:
+        return httpx.get(f"{url}/healthz", timeout=2, trust_env=False).is_success
+    except httpx.HTTPError:
+        return False
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser over our own output."""
+    names = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    return any(os.environ.get(name) for name in names) or sys.platform == "darwin"
+
+
+def _result(line: str) -> None:
+    print(line, flush=True)  # noqa: T201
+
+
+def _progress(line: str) -> None:
+    print(line, file=sys.stderr)  # noqa: T201

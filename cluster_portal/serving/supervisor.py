@@ -1,0 +1,97 @@
+"""Keeps the children of `serve` running, and stops them all together."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from .errors import ServeError
+from .tether import GRACE_SECONDS
+
+logger = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+MOST_DEATHS = 4
+WITHIN_SECONDS = 120
+
+
+class Child:
+    """`python -m` and its arguments, in a process group of its own."""
+
+    def __init__(self, name: str, command: Sequence[str], cwd: Path, fds: Sequence[int]) -> None:
+        self.name, self.command, self.cwd, self.fds = name, command, cwd, fds
+        self.deaths: list[float] = []
+        self._start()
+
+    def _start(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "cluster_portal.serving.tether", *self.command],
+            stdin=subprocess.PIPE,  # the tether
+            cwd=self.cwd,
+            pass_fds=self.fds,
+            start_new_session=True,  # Ctrl-C is for `serve`, which stops each child once
+        )
+
+    def revive_if_dead(self) -> None:
+        status = self.process.poll()
+        if status is None:
+            return
+        self.kill()
+        now = time.monotonic()
+        self.deaths = [*(at for at in self.deaths if now - at < WITHIN_SECONDS), now]
+        how = f"signal {-status}" if status < 0 else f"exit status {status}"
+        if len(self.deaths) >= MOST_DEATHS:
+            raise ServeError(f"The {self.name} keeps dying ({how}), so the portal has stopped.")
+        logger.warning("The %s died (%s). Starting it again.", self.name, how)
+        self._start()
+
+    def kill(self) -> None:
+        """It, and whatever it has left behind."""
+        assert self.process.stdin
+        with suppress(ProcessLookupError, PermissionError):  # macOS says the second of a zombie
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.process.stdin.close()
+
+
+class Supervisor:
+    def __init__(self, cwd: Path) -> None:
+        self.cwd = cwd
+        self.children: list[Child] = []
+        self.stop_asked = False
+
+    def __enter__(self) -> Self:
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._ask_to_stop)
+        return self
+
+    def _ask_to_stop(self, *_: object) -> None:
+        self.stop_asked = True
+
+    def start(self, name: str, *command: str, fds: Sequence[int] = ()) -> None:
+        self.children.append(Child(name, command, self.cwd, fds))
+
+    def watch(self, until: Callable[[], bool] = lambda: False) -> bool:
+        """Keep them running until the condition holds (true), or a signal asks to stop (false)."""
+        while not self.stop_asked:
+            for child in self.children:
+                child.revive_if_dead()
+            if until():
+                return True
+            time.sleep(0.2)
+        return False
+
+    def __exit__(self, *_: object) -> None:
+        for child in self.children:
+            child.process.terminate()
+        deadline = time.monotonic() + GRACE_SECONDS
+        for child in self.children:
+            with suppress(subprocess.TimeoutExpired):
+                child.process.wait(max(deadline - time.monotonic(), 0))
+            child.kill()
