@@ -1,5 +1,44 @@
-from django.contrib import admin
+from typing import Any
+
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path, reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+APP_ORDER = ["requests_app", "scheduler_app", "monitoring_app", "core"]
 
 
 class PortalAdminSite(admin.AdminSite):
-    pass
+    site_title = site_header = _("GPU portal")
+    index_title = _("Administration")
+    index_template = "admin/home.html"
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        apps = super().get_app_list(request, app_label)
+        return sorted(apps, key=lambda app: [*APP_ORDER, app["app_label"]].index(app["app_label"]))
+
+    def get_urls(self) -> list[Any]:
+        view = self.admin_view(require_POST(send_test_mail))
+        return [path("test-mail/", view, name="test_mail"), *super().get_urls()]
+
+    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        # The site is built while the apps load, before their models can be imported.
+        from cluster_portal.checklist import attention, setup_steps
+        from cluster_portal.core.models import Policy
+
+        return super().index(request, setup_steps() | attention(Policy.current(), timezone.now()))
+
+
+def send_test_mail(request: Any) -> HttpResponse:
+    from cluster_portal.core import outbox
+    from cluster_portal.core.acts import require
+
+    require(request.user.is_sysadmin)
+    if request.user.email:
+        outbox.send("test", [request.user], reverse("admin:index"))
+    else:
+        messages.error(request, _("Give your own account an email address first."))
+    return redirect("admin:index")

@@ -1,7 +1,157 @@
-from django.contrib import admin
+"""The triage queue and the review page."""
 
-from scheduler_app.models import Extension, Node
+from copy import copy
+from functools import partial
+from typing import Any
 
-from .models import GpuRequest
+from django.contrib import admin, messages
+from django.db.models import Case, F, QuerySet, When
+from django.forms import model_to_dict
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
-admin.site.register([GpuRequest, Extension, Node])
+from cluster_portal.core.actions import Action, attempt, offered
+from cluster_portal.core.acts import require
+from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
+from cluster_portal.core.fields import PortalForm
+from cluster_portal.core.formats import hours, when
+from cluster_portal.core.models import Policy, Priority
+from scheduler_app.models import Wait
+from scheduler_app.options import node_options
+
+from . import meetings, review
+from .models import WITH_SYSADMINS, GpuRequest
+from .review_forms import MeetingForm, NotesForm, ReviewForm
+from .views.requests import request_context
+
+DECISIONS: dict[str, tuple[Any, Any]] = {
+    "save": (review.save_review, _("Saved. The request is in review.")),
+    "approve": (review.approve_request, _("Approved: %(request)s. %(slot)s")),
+    "trial": (review.grant_trial, _("Trial granted: %(request)s. %(slot)s")),
+    "changes": (review.request_changes, _("Sent back to its author: %(request)s.")),
+    "reject": (review.reject_request, _("Rejected: %(request)s.")),
+}
+
+
+def _upcoming(request: GpuRequest) -> dict[str, Any]:
+    meeting = meetings.upcoming_meeting(request, timezone.now())
+    return model_to_dict(meeting) if meeting else {}
+
+
+def _last_notes(request: GpuRequest) -> dict[str, Any]:
+    return dict(request.meetings.filter(cancelled=False).values("notes").last() or {})
+
+
+MEETING_ACTIONS = {
+    "meeting": Action(
+        _("Schedule a meeting"),
+        meetings.schedule_meeting,
+        _("The team has been invited."),
+        applies=lambda request: request.is_with_sysadmins,
+        form=MeetingForm,
+        explanation=_("The requester and the PI get a calendar invitation. A new time moves it."),
+        details=_upcoming,
+    ),
+    "notes": Action(
+        _("Record the meeting's notes"),
+        meetings.record_meeting_notes,
+        _("Notes recorded."),
+        applies=lambda request: bool(_last_notes(request)),
+        form=NotesForm,
+        details=_last_notes,
+    ),
+    "cancel-meeting": Action(
+        _("Cancel the meeting"),
+        meetings.cancel_meeting,
+        _("The team has been told."),
+        applies=lambda request: bool(_upcoming(request)),
+        form=PortalForm,
+    ),
+}
+
+
+@admin.register(GpuRequest)
+class RequestAdmin(ReadOnlyAdmin):
+    buttons = MEETING_ACTIONS
+    list_display = ["name", "project", "requester", "asked", "status", "priority", "submitted_at"]
+    list_filter = ["state", "priority", "method", "project"]
+    search_fields = ["title", "project__name", "requester__name", "requester__username"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[GpuRequest]:
+        """What awaits a sysadmin comes first, oldest on top."""
+        waiting = Case(When(state__in=WITH_SYSADMINS, then=F("submitted_at")))
+        return GpuRequest.objects.for_lists().order_by(waiting.asc(nulls_last=True), "-pk")
+
+    @admin.display(description=_("request"), ordering="pk")
+    def name(self, request: GpuRequest) -> str:
+        return str(request)
+
+    @admin.display(description=_("hardware"))
+    def asked(self, request: GpuRequest) -> str:
+        return f"{request.hardware} · {hours(request.hours)}"
+
+    @admin.display(description=_("state"), ordering="state")
+    def status(self, request: GpuRequest) -> str:
+        return badge(request.state, request.get_state_display())
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        gpu_request, posted = self.find(request, object_id), request.method == "POST"
+        require(request.user.is_sysadmin or not posted)
+        # The page asks again, by GET, for the nodes that another priority or time would give.
+        data = request.POST if posted else request.GET if request.htmx else None
+        form = ReviewForm(gpu_request, data)
+        if posted and (response := self._decide(request, gpu_request, form)):
+            return response
+        context = self.page_context(
+            request,
+            title=str(gpu_request),
+            form=form,
+            actions=offered(MEETING_ACTIONS, request.user, gpu_request),
+            may_decide=request.user.may_decide_for(gpu_request.requester),
+            **request_context(gpu_request),
+        )
+        if gpu_request.is_with_sysadmins:
+            context |= _choices(gpu_request, form)
+        return render(request, "admin/review.html", context)
+
+    def _decide(self, request: Any, gpu_request: GpuRequest, form: ReviewForm) -> Any:
+        confirmed = request.POST.get("confirmed", "")
+        decision = "approve" if confirmed else request.POST.get("decision")
+        act, done = DECISIONS.get(decision, DECISIONS["save"])
+        if decision == "approve":
+            act = partial(act, confirmed=confirmed)
+        made = []
+
+        def decide() -> None:
+            made.append(act(request.user, gpu_request, form.review, form.cleaned_data["revision"]))
+
+        if not attempt(form, decide):
+            # They have now been shown the request as it stands, and may decide on that.
+            form.data = request.POST.copy()
+            form.data["revision"] = gpu_request.revision
+            return None
+        slot = (
+            made[0] and f"{made[0].code}: {made[0].node_names or '—'}, {when(made[0].starts_at)}."
+        )
+        messages.success(request, done % {"request": gpu_request, "slot": slot})
+        return redirect(gpu_request.review_url)
+
+
+def _choices(gpu_request: GpuRequest, form: ReviewForm) -> dict[str, Any]:
+    policy, now, tried = Policy.current(), timezone.now(), copy(gpu_request)
+    if form.is_bound:
+        form.is_valid()
+        approved = form.review.approved_hours
+        tried.priority, tried.node = form.review.priority, form.review.node
+        tried.approved_hours = approved if approved and approved > 0 else None
+    options = node_options(review.allocation_for(tried), policy, now)
+    return {
+        "priorities": {priority: policy.describe(priority) for priority in Priority.values},
+        "options": [option for option in options if not option.problem or not option.node],
+        "failing": [option for option in options if option.problem and option.node],
+        "chosen_node": tried.node_id or "",
+        "policy": policy,
+        "wait": Wait.objects.in_force(now).filter(person=gpu_request.requester).first(),
+    }

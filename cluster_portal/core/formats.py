@@ -37,6 +37,10 @@ def from_hours(hours: Decimal | float) -> timedelta:
     return timedelta(seconds=round(hours * 3600))
 
 
+def hours(amount: Decimal | None) -> str:
+    return length(from_hours(amount) if amount else None)
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())
 

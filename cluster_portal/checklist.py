@@ -1,0 +1,55 @@
+"""The admin's first page: the steps that set a portal up, and what needs a sysadmin now."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q
+
+from cluster_portal.core.models import Mail, Person, Policy, Project, Pulse, Role
+from monitoring_app.models import IdleWarning
+from requests_app.models import WITH_SYSADMINS, GpuRequest
+from scheduler_app.models import Allocation, Extension, Gpu, Node, State
+
+SHOWN = 20
+
+
+def setup_steps() -> dict[str, Any]:
+    test_mail = Mail.objects.filter(kind="test").select_related("recipient").first()
+    researchers = Person.objects.filter(is_active=True, role=Role.RESEARCHER)
+    done = {
+        "mail": test_mail is not None and test_mail.state == Mail.State.ACCEPTED,
+        "nodes": Gpu.objects.filter(status=Gpu.Status.CONFIRMED).exists(),
+        "people": Project.objects.exists() and Person.objects.exclude(unix_name="").exists(),
+        "enforcement": Node.objects.exclude(enforced_since=None).exists(),
+    }
+    return {
+        "done": done,
+        "steps_done": sum(done.values()),
+        "test_mail": test_mail,
+        "without_unix_name": researchers.filter(unix_name="").count(),
+        "observed_nodes": Node.objects.filter(enforced_since=None).exclude(gpu_model="")[:SHOWN],
+    }
+
+
+def attention(policy: Policy, now: datetime) -> dict[str, Any]:
+    swept_at = Pulse.last(Pulse.SWEEP)
+    patience = timedelta(seconds=max(120, 3 * settings.SWEEP_SECONDS))
+    troubled = Q(seen_at__lt=now - policy.fresh_for) | ~Q(fault="")
+    troubled |= Q(out_of_service_since__isnull=False)
+    triage = (
+        GpuRequest.objects.filter(state__in=WITH_SYSADMINS).for_lists().order_by("submitted_at")
+    )
+    pending = Extension.objects.filter(state=Extension.State.PENDING)
+    return {
+        "policy": policy,
+        "sweep_stopped_at": swept_at if swept_at and now - swept_at > patience else None,
+        "triage": triage[:SHOWN],
+        "triage_count": triage.count(),
+        "extensions": pending.select_related("allocation")[:SHOWN],
+        "warnings": IdleWarning.objects.open().select_related("allocation")[:SHOWN],
+        "held": Allocation.objects.filter(state__in=[State.PAUSED, State.STOPPING])[:SHOWN],
+        "troubled_nodes": Node.objects.filter(troubled)[:SHOWN],
+        "unconfirmed": Node.objects.filter(gpus__status=Gpu.Status.DISCOVERED).distinct()[:SHOWN],
+        "failing_mail": Mail.objects.filter(state=Mail.State.QUEUED).exclude(error="").first(),
+    }

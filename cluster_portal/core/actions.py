@@ -1,0 +1,101 @@
+"""Buttons that call an act, in the pages and in the admin: who sees each, and what it asks first."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+
+from .acts import require
+from .errors import Refused
+from .fields import PortalForm
+from .models import Person
+
+if TYPE_CHECKING:
+    from django_stubs_ext import StrOrPromise
+
+
+class PersonRequest(HttpRequest):
+    """A request that has passed the login."""
+
+    user: Person
+
+
+def sysadmins(person: Person, _subject: object) -> bool:
+    return person.is_sysadmin
+
+
+@dataclass(frozen=True)
+class Action:
+    label: "StrOrPromise"
+    act: Callable[..., object]  # takes the actor, the subject, and the form's values by name
+    done: "StrOrPromise"
+    allowed: Callable[[Person, Any], bool] = sysadmins
+    applies: Callable[[Any], bool] = bool  # to the subject as it now stands
+    form: type[PortalForm] | None = None  # none: it takes one click
+    explanation: "StrOrPromise" = ""
+    details: Callable[[Any], dict[str, Any]] | None = None  # the form's `initial`
+    previews: bool = False  # the act takes `confirmed`
+    tone: str = ""
+
+
+def offered(actions: Mapping[str, Action], person: Person, subject: object) -> dict[str, Action]:
+    return {
+        slug: action
+        for slug, action in actions.items()
+        if action.allowed(person, subject) and action.applies(subject)
+    }
+
+
+def attempt(form: PortalForm, act: Callable[[], object]) -> bool:
+    """Call the act if the form is valid. Whatever it refuses is shown on the form, as typed."""
+    if not form.is_valid():
+        return False
+    try:
+        act()
+    except ValidationError as error:
+        form.show(error)
+    except Refused as refusal:
+        if hasattr(refusal, "effects"):
+            form.preview = refusal
+        else:
+            form.add_error(None, str(refusal))
+    else:
+        return True
+    return False
+
+
+def run_action(
+    request: PersonRequest,
+    actions: Mapping[str, Action],
+    slug: str,
+    subject: object,
+    back: str,
+    context: Mapping[str, Any] | None = None,
+) -> HttpResponse:
+    if slug not in actions:
+        raise Http404
+    action, posted = actions[slug], request.method == "POST"
+    require(action.allowed(request.user, subject))
+    if action.form is None and not posted:
+        return HttpResponseNotAllowed(["POST"])
+    applies = action.applies(subject)
+    if not posted and not applies:
+        messages.info(request, _("That no longer applies."))
+        return redirect(back)
+
+    initial = action.details(subject) if action.details and applies else {}
+    form = (action.form or PortalForm)(request.POST if posted else None, initial=initial)
+    confirmed = {"confirmed": request.POST.get("confirmed", "")} if action.previews else {}
+    if attempt(form, lambda: action.act(request.user, subject, **form.cleaned_data, **confirmed)):
+        messages.success(request, action.done)
+        return redirect(back)
+    if action.form is None:
+        messages.error(request, " ".join(map(str, form.non_field_errors())))
+        return redirect(back)
+    page = {"action": action, "form": form, "subject": subject, "back": back, "title": action.label}
+    return render(request, "action.html", {**(context or {}), **page})

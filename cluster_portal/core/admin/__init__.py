@@ -1,0 +1,3 @@
+from . import logs, people, policy
+
+__all__ = ["logs", "people", "policy"]

@@ -1,0 +1,70 @@
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth import forms as auth_forms
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.admin_pages import ReadOnlyAdmin
+from cluster_portal.core.models import ApiToken, Membership, Person, Project, Role
+
+admin.site.unregister(Group)  # a person's role decides everything
+
+ABOUT = ["name", "email", "language", "role", "unix_name"]
+
+
+class MembershipInline(admin.TabularInline):
+    model = Membership
+    extra = 1
+    autocomplete_fields = ["project", "person"]
+
+
+class PersonForm(auth_forms.UserChangeForm):
+    def clean(self) -> dict[str, Any]:
+        values = self.cleaned_data
+        stays = values.get("is_active") and values.get("role") == Role.SYSADMIN
+        if not stays and list(Person.objects.sysadmins()) == [self.instance]:
+            raise ValidationError(_("This is the only sysadmin. Name another one first."))
+        return super().clean() or values
+
+
+@admin.register(Person)
+class PersonAdmin(auth_admin.UserAdmin):
+    form = PersonForm
+    list_display = ["username", "name", "role", "unix_name", "email", "is_active"]
+    list_filter = ["role", "is_active"]
+    search_fields = ["username", "name", "email", "unix_name"]
+    filter_horizontal = []
+    inlines = [MembershipInline]
+    fieldsets = [(None, {"fields": ["username", "password", *ABOUT, "is_active"]})]
+    add_fieldsets = [(None, {"fields": ["username", *ABOUT, "password1", "password2"]})]
+    add_form_template = "admin/change_form.html"
+
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
+        # Django's own opens the person again, for fields that ours has already asked for.
+        return admin.ModelAdmin.response_add(self, request, obj, post_url_continue)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # their decisions stay on record: they are deactivated instead
+
+
+@admin.register(Project)
+class ProjectAdmin(admin.ModelAdmin):
+    list_display = ["name", "pi", "endorsement_required"]
+    list_select_related = ["pi"]
+    search_fields = ["name", "pi__name", "pi__username"]
+    autocomplete_fields = ["pi"]
+    inlines = [MembershipInline]
+
+
+@admin.register(ApiToken)
+class ApiTokenAdmin(ReadOnlyAdmin):
+    list_display = ["person", "created_at"]
+    list_select_related = ["person"]
+    search_fields = ["person__username", "person__name"]
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return bool(request.user.is_sysadmin)

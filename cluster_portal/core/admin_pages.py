@@ -1,0 +1,65 @@
+"""What the admin's own pages share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Model
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.utils.text import capfirst
+
+from .actions import Action, PersonRequest, run_action
+
+
+def badge(kind: str, label: object) -> str:
+    return format_html('<span class="badge {}">{}</span>', kind, label)
+
+
+class ReadOnlyAdmin(admin.ModelAdmin):
+    """Rows that change only through acts, which its `buttons` call."""
+
+    buttons: Mapping[str, Action] = {}
+    actions = None
+    list_per_page = 50
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        title = capfirst(self.opts.verbose_name_plural)
+        return super().changelist_view(request, {"title": title, **(extra_context or {})})
+
+    def get_urls(self) -> list[URLPattern]:
+        name = f"{self.opts.app_label}_{self.opts.model_name}_action"
+        view = self.admin_site.admin_view(self.action_view)
+        own = [path("<int:pk>/do/<slug:slug>/", view, name=name)] if self.buttons else []
+        return [*own, *super().get_urls()]
+
+    def action_view(self, request: PersonRequest, pk: int, slug: str) -> HttpResponse:
+        subject = self.find(request, pk)
+        context = self.page_context(request)
+        return run_action(request, self.buttons, slug, subject, self.url_of(subject), context)
+
+    def find(self, request: HttpRequest, pk: object) -> Any:
+        if (found := self.get_object(request, str(pk))) is None:
+            raise Http404
+        return found
+
+    def url_of(self, row: Model) -> str:
+        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_change", args=[row.pk])
+
+    def page_context(self, request: HttpRequest, **context: Any) -> dict[str, Any]:
+        return {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            "base": "admin/page.html",
+            **context,
+        }

@@ -1,0 +1,32 @@
+from django.contrib.auth import views as auth
+from django.urls import path
+
+from .language import set_language
+from .views import account, projects
+
+urlpatterns = [
+    path(
+        "accounts/login/", auth.LoginView.as_view(template_name="account/login.html"), name="login"
+    ),
+    path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
+    path("accounts/password/", account.ChangePassword.as_view(), name="password_change"),
+    path("accounts/reset/", account.AskForReset.as_view(), name="password_reset"),
+    path(
+        "accounts/reset/<uidb64>/<token>/",
+        account.ResetPassword.as_view(),
+        name="password_reset_confirm",
+    ),
+    path("account/", account.account, name="account"),
+    path("account/tokens/<int:pk>/revoke/", account.revoke_token, name="revoke_token"),
+    path("inbox/", account.inbox, name="inbox"),
+    path("inbox/read/", account.mark_read, name="mark_read"),
+    path("language/", set_language, name="set_language"),
+    path("projects/", projects.project_list, name="projects"),
+    path("projects/<int:pk>/", projects.project_page, name="project"),
+    path("projects/<int:pk>/<slug:slug>/", projects.project_action, name="project_action"),
+    path(
+        "projects/<int:pk>/members/<int:member>/<slug:slug>/",
+        projects.member_action,
+        name="member_action",
+    ),
+]

@@ -1,0 +1,78 @@
+"""Form F-SRCIA-001 as the browser shows it. Its rules are in `validation`."""
+
+from typing import Any
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.db import models
+from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.fields import HoursField, MomentField, PortalForm
+from cluster_portal.core.models import Person, Project
+from scheduler_app.snapshot import machines
+
+from .models import GpuRequest
+from .validation import FIELDS, MAX_FILE_MB, MAX_FILES, NEEDED_TO_SUBMIT
+
+HINTS = {
+    "objective": _("What the run is for, in a few sentences."),
+    "deadline": _("A paper's or a deliverable's. The reviewer sees whether the plan meets it."),
+    "gpus": _("More than one node holds means several whole nodes."),
+    "cpus": _("Empty: your GPUs' share of the node."),
+    "ram_gb": _("Empty: your GPUs' share of the node."),
+    "hardware_justification": _("Why this many GPUs, and this much memory?"),
+    "evidence": _(
+        "What you tried with LoRA or QLoRA and how it fell short, or why it cannot work."
+    ),
+    "evidence_links": _("One address a line."),
+    "proof_of_concept": _("Where and at what scale you ran it, and what you measured."),
+    "hours": _("The allocation stops when this time is up."),
+    "earliest_start": _("Empty: as soon as possible."),
+    "launch_command": _("The portal stores this text and never runs it."),
+}
+
+
+class ManyFilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class ManyFilesField(forms.FileField):
+    widget = ManyFilesInput
+
+    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile]:
+        clean_one = super().clean
+        return [clean_one(file) for file in data or []]
+
+
+def form_field(field: models.Field, **options: Any) -> forms.Field | None:
+    options["help_text"] = HINTS.get(field.name, "")
+    if isinstance(field, models.DateTimeField):
+        return MomentField(label=capfirst(field.verbose_name), required=False, **options)
+    if isinstance(field, models.TextField):
+        options["widget"] = forms.Textarea({"rows": 3})
+    if field.name == "hours":
+        options["form_class"] = HoursField
+    return field.formfield(**options)
+
+
+class RequestForm(PortalForm):
+    files = ManyFilesField(label=_("Evidence files"), required=False)  # type: ignore[assignment]
+
+    def __init__(self, person: Person, request: GpuRequest, *args: Any) -> None:
+        self.base_fields = self.base_fields | forms.fields_for_model(
+            GpuRequest, FIELDS, formfield_callback=form_field
+        )
+        super().__init__(*args, initial=forms.model_to_dict(request, FIELDS))
+        projects = Project.objects.with_member(person)
+        self.fields["project"] = forms.ModelChoiceField(projects, label=_("Project"))
+        if len(projects) == 1:
+            self.initial["project"] = projects[0]
+        models = {machine.gpu_model for machine in machines().values()} | {request.gpu_model}
+        self.fields["gpu_model"].widget = forms.Select(
+            choices=[("", _("Any with enough VRAM")), *((m, m) for m in sorted(models) if m)]
+        )
+        limits = {"count": MAX_FILES, "size": MAX_FILE_MB}
+        self.fields["files"].help_text = _("Up to %(count)s files of %(size)s MB each.") % limits
+        for name in [*NEEDED_TO_SUBMIT, "evidence"]:
+            self.fields[name].widget.attrs["aria-required"] = "true"

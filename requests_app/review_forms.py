@@ -1,0 +1,59 @@
+"""What the reviewer fills in."""
+
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.fields import HoursField, MomentField, PortalForm
+from cluster_portal.core.models import Priority
+from scheduler_app.models import Node
+
+from .models import GpuRequest
+from .review import REVIEW_FIELDS, Review
+
+
+class ReviewForm(PortalForm):
+    revision = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    priority = forms.ChoiceField(choices=Priority.choices, required=False)
+    node = forms.ModelChoiceField(Node.objects.all(), required=False)
+    approved_hours = HoursField(
+        label=_("Hours approved"), required=False, help_text=_("Empty: all that was asked for.")
+    )
+    pinned_start = MomentField(
+        label=_("Pinned start"), required=False, help_text=_("Empty: the planner chooses.")
+    )
+    exempt = forms.BooleanField(
+        label=_("Exempt it from the idle rule"),
+        required=False,
+        help_text=_("Inference is often bursty. Give the reason in the note."),
+    )
+    evidence_required = forms.BooleanField(
+        label=_("When asking for changes, require evidence for the method"), required=False
+    )
+    review_note = forms.CharField(
+        label=_("Note to the team"),
+        required=False,
+        widget=forms.Textarea({"rows": 3}),
+        help_text=_("Needed to reject or to ask for changes."),
+    )
+
+    def __init__(self, request: GpuRequest, data: Any) -> None:
+        super().__init__(data, initial=forms.model_to_dict(request, [*REVIEW_FIELDS, "revision"]))
+
+    @property
+    def review(self) -> Review:
+        """As far as it can be read."""
+        return Review(**{k: v for k, v in self.cleaned_data.items() if k in REVIEW_FIELDS})
+
+
+class MeetingForm(PortalForm):
+    starts_at = MomentField(label=_("Start"))
+    minutes = forms.IntegerField(label=_("Length (minutes)"), initial=30)
+    place = forms.CharField(label=_("Place or link"), required=False, max_length=300)
+
+
+class NotesForm(PortalForm):
+    notes = forms.CharField(
+        label=_("Notes"), widget=forms.Textarea({"rows": 6}), help_text=_("The team can read them.")
+    )

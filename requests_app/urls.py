@@ -1,0 +1,24 @@
+from django.urls import path
+
+from .views import allocations, home, requests
+
+urlpatterns = [
+    path("", home.home, name="home"),
+    path("requests/", requests.request_list, name="requests"),
+    path("requests/new/", requests.request_form, name="request_new"),
+    path("requests/<int:pk>/", requests.request_page, name="request"),
+    path("requests/<int:pk>/edit/", requests.request_form, name="request_edit"),
+    path("requests/<int:pk>/meeting.ics", requests.meeting_file, name="meeting_file"),
+    path("requests/<int:pk>/files/<int:file>/", requests.attachment, name="attachment"),
+    path(
+        "requests/<int:pk>/files/<int:file>/remove/",
+        requests.attachment_remove,
+        name="attachment_remove",
+    ),
+    path("requests/<int:pk>/<slug:slug>/", requests.request_action, name="request_action"),
+    path("allocations/", allocations.allocation_list, name="allocations"),
+    path("allocations/<int:pk>/", allocations.allocation_page, name="allocation"),
+    path(
+        "allocations/<int:pk>/<slug:slug>/", allocations.allocation_action, name="allocation_action"
+    ),
+]

@@ -1,0 +1,250 @@
+"""The buttons on an allocation's page."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.actions import Action
+from cluster_portal.core.fields import (
+    HoursField,
+    MomentField,
+    OptionalReasonForm,
+    PortalForm,
+    ReasonForm,
+    reason_field,
+)
+from cluster_portal.core.formats import length
+from cluster_portal.core.models import Person, Policy
+from monitoring_app.warnings import acknowledge_warning
+from scheduler_app import allocations, extensions, queue
+from scheduler_app.models import Allocation, Extension, Wait
+from scheduler_app.snapshot import take_snapshot
+
+
+class ExtraTimeForm(PortalForm):
+    hours = HoursField(label=_("Extra hours"))
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if longest := self.initial.get("longest"):
+            hint = _("Its hardware is free of firm slots and maintenance for up to %(time)s more.")
+            self.fields["hours"].help_text = hint % {"time": length(longest)}
+        elif longest is not None:
+            hint = _("A firm slot or maintenance follows at once, so no extension fits.")
+            self.fields["hours"].help_text = hint
+
+
+class AskExtensionForm(ExtraTimeForm):
+    justification = forms.CharField(
+        label=_("Technical justification"),
+        widget=forms.Textarea({"rows": 4}),
+        help_text=_("Why the run needs longer than planned, and how you estimated the rest."),
+    )
+
+
+class ExtendForm(ExtraTimeForm):
+    reason = reason_field()
+
+
+class UntilForm(PortalForm):
+    until = MomentField(label=_("Until"))
+    reason = reason_field()
+
+
+class AdvanceForm(PortalForm):
+    start = MomentField(
+        label=_("Start"), required=False, help_text=_("Empty: as early as running work allows.")
+    )
+    reason = reason_field()
+
+
+def longest_that_fits(allocation: Allocation) -> dict[str, Any]:
+    policy = Policy.current()
+    snapshot = take_snapshot(policy, timezone.now())
+    longest = extensions.longest_extension(allocation, snapshot, policy)
+    offered = min(longest, allocation.duration).total_seconds() / 3600
+    return {"longest": longest, "hours": Decimal(f"{offered:.2f}") or None}
+
+
+def _member(person: Person, allocation: Allocation) -> bool:
+    return allocation.project.has_member(person)
+
+
+def _manager(person: Person, allocation: Allocation) -> bool:
+    return allocation.may_be_managed_by(person)
+
+
+def _owner(person: Person, allocation: Allocation) -> bool:
+    return _member(person, allocation) and _manager(person, allocation)
+
+
+def _arbiter(person: Person, _allocation: Allocation) -> bool:
+    return person.is_staff
+
+
+def _waiting(allocation: Allocation) -> bool:
+    return allocation.is_waiting
+
+
+def _live(allocation: Allocation) -> bool:
+    return allocation.is_waiting or allocation.is_running
+
+
+def _can_start_now(allocation: Allocation) -> bool:
+    now = timezone.now()
+    if not allocation.is_waiting or (allocation.starts_at and allocation.starts_at <= now):
+        return False
+    return queue.slot_for_now(allocation, take_snapshot(Policy.current(), now)) is not None
+
+
+def _can_ask_extension(allocation: Allocation) -> bool:
+    return (
+        allocation.is_running
+        and timezone.now() <= extensions.last_moment_to_ask(allocation, Policy.current())
+        and not allocation.extensions.filter(state=Extension.State.PENDING).exists()
+    )
+
+
+def _acknowledge(actor: Person, allocation: Allocation) -> None:
+    for warning in allocation.warnings.open():
+        acknowledge_warning(actor, warning)
+
+
+TEAM_ACTIONS = {
+    "acknowledge": Action(
+        _("Acknowledge the warning"),
+        _acknowledge,
+        _("Acknowledged. The clock keeps running until the GPUs are put to work."),
+        _member,
+        lambda allocation: allocation.warnings.open().filter(acknowledged_at=None).exists(),
+        tone="primary",
+    ),
+    "start-now": Action(
+        _("Start now"),
+        queue.start_now,
+        _("It starts as soon as its GPUs are seen to be free."),
+        _manager,
+        _can_start_now,
+        tone="primary",
+    ),
+    "requeue": Action(
+        _("Re-queue the remaining time"),
+        queue.requeue_allocation,
+        _("The remaining time is in the queue."),
+        _manager,
+        queue.may_requeue,
+        tone="primary",
+    ),
+    "ask-extension": Action(
+        _("Ask for an extension"),
+        extensions.request_extension,
+        _("The sysadmins have been asked."),
+        _owner,
+        _can_ask_extension,
+        AskExtensionForm,
+        details=longest_that_fits,
+    ),
+    "release": Action(
+        _("Release"),
+        allocations.release_allocation,
+        _("Released. Thank you: the queue moves up."),
+        _owner,
+        lambda allocation: allocation.is_running,
+        PortalForm,
+        _(
+            "The GPUs go to the next in the queue, and whatever your team still runs on them is stopped."
+        ),
+        tone="danger",
+    ),
+    "cancel": Action(
+        _("Leave the queue"),
+        allocations.release_allocation,
+        _("It has left the queue."),
+        _owner,
+        _waiting,
+        PortalForm,
+        _("Its place is lost. To get one again you will need a new request."),
+        tone="danger",
+    ),
+}
+STAFF_ACTIONS = {
+    "advance": Action(
+        _("Give precedence"),
+        queue.advance_allocation,
+        _("Decided. Those affected have been told."),
+        _arbiter,
+        _waiting,
+        AdvanceForm,
+        _("Its start is pinned ahead of other queued allocations. Nothing running is stopped."),
+        previews=True,
+    ),
+    "postpone": Action(
+        _("Postpone"),
+        queue.postpone_allocation,
+        _("Decided. Those affected have been told."),
+        _arbiter,
+        _waiting,
+        UntilForm,
+        _("It starts no sooner than this, and others may take its slot."),
+        previews=True,
+    ),
+    "resume": Action(
+        _("Resume"),
+        allocations.resume_allocation,
+        _("Ordered. It counts as resumed once its node shows it."),
+        applies=lambda allocation: allocation.pause_wanted,
+        form=OptionalReasonForm,
+    ),
+    "extend": Action(
+        _("Extend"),
+        extensions.extend_allocation,
+        _("Extended."),
+        applies=lambda allocation: allocation.is_running,
+        form=ExtendForm,
+        details=longest_that_fits,
+        previews=True,
+    ),
+    "exempt": Action(
+        _("Exempt from the idle rule"),
+        allocations.exempt_allocation,
+        _("Exempted."),
+        applies=_live,
+        form=UntilForm,
+        details=lambda allocation: {"until": allocation.ends_at},
+    ),
+    "end-exemption": Action(
+        _("End the exemption"),
+        allocations.end_exemption,
+        _("The idle rule applies again."),
+        applies=lambda allocation: _live(allocation) and allocation.is_exempt,
+        form=ReasonForm,
+    ),
+    "lift-wait": Action(
+        _("Lift the wait"),
+        allocations.lift_wait,
+        _("The wait was lifted."),
+        applies=lambda each: Wait.objects.in_force(timezone.now()).filter(allocation=each).exists(),
+        form=ReasonForm,
+    ),
+    "stop": Action(
+        _("Stop"),
+        allocations.stop_allocation,
+        _("Ordered. The team has been told."),
+        applies=_live,
+        form=ReasonForm,
+        explanation=_("It ends now. Where enforcement is on, the team's processes are terminated."),
+        tone="danger",
+    ),
+    "force": Action(
+        _("Force the release"),
+        allocations.force_release,
+        _("Released."),
+        applies=lambda each: allocations.is_stuck(each, Policy.current(), timezone.now()),
+        form=ReasonForm,
+        explanation=_("Its GPUs will show as occupied for as long as anything runs on them."),
+        tone="danger",
+    ),
+}

@@ -1,0 +1,36 @@
+"""The search box, state filter and pages that the lists of requests and allocations share."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.actions import PersonRequest
+from cluster_portal.core.acts import require
+
+
+class ListFilter(forms.Form):
+    q = forms.CharField(label=_("Search"), required=False, widget=forms.SearchInput)
+
+
+def listing(request: PersonRequest, rows: QuerySet, states: Sequence[Any]) -> dict[str, Any]:
+    require(not request.user.is_visitor)
+    form = ListFilter(request.GET)
+    form.fields["state"] = forms.ChoiceField(
+        label=_("State"), choices=[("", _("Any state")), *states], required=False
+    )
+    form.is_valid()
+    if state := form.cleaned_data.get("state"):
+        rows = rows.filter(state=state)
+    if text := form.cleaned_data.get("q"):
+        names = ["title", "project__name", "requester__name", "requester__username"]
+        found = Q.create([(f"{name}__icontains", text) for name in names], Q.OR)
+        if number := re.fullmatch(r"(?:[AS]-)?([0-9]{1,9})", text, re.IGNORECASE):
+            found |= Q(pk=number[1])
+        rows = rows.filter(found)
+    page = Paginator(rows, 25).get_page(request.GET.get("page"))
+    return {"page": page, "filter": form, "filtered": bool(state or text)}

@@ -1,0 +1,79 @@
+"""The buttons on a request's page."""
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.actions import Action
+from cluster_portal.core.fields import OptionalReasonForm, PortalForm, ReasonForm
+from cluster_portal.core.models import Person
+from requests_app import submission
+from requests_app.models import GpuRequest, RequestState
+
+
+class EndorseForm(PortalForm):
+    revision = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
+
+class EndorseForPiForm(EndorseForm, ReasonForm):
+    pass
+
+
+def _leads(person: Person, request: GpuRequest) -> bool:
+    return request.project.is_led_by(person)
+
+
+def _awaits_pi(request: GpuRequest) -> bool:
+    return request.state == RequestState.AWAITING_PI
+
+
+ACTIONS = {
+    "endorse": Action(
+        _("Endorse"),
+        submission.endorse_request,
+        _("Endorsed. It is now with the sysadmins."),
+        _leads,
+        _awaits_pi,
+        EndorseForm,
+        details=lambda request: {"revision": request.revision},
+        tone="primary",
+    ),
+    "endorse-for-pi": Action(
+        _("Endorse for the PI"),
+        submission.endorse_request,
+        _("Endorsed. It is now with the sysadmins."),
+        lambda person, request: (
+            submission.may_endorse(person, request) and not _leads(person, request)
+        ),
+        _awaits_pi,
+        EndorseForPiForm,
+        _("For when the PI and the deputies are away. They are told."),
+        details=lambda request: {"revision": request.revision},
+    ),
+    "return": Action(
+        _("Ask for changes"),
+        submission.return_request,
+        _("Sent back to its author."),
+        submission.may_endorse,
+        _awaits_pi,
+        ReasonForm,
+    ),
+    "reopen": Action(
+        _("Take back to edit"),
+        submission.reopen_request,
+        _("It is a draft again."),
+        lambda person, request: request.is_authored_by(person),
+        lambda request: _awaits_pi(request) or request.is_with_sysadmins,
+        PortalForm,
+        _("It becomes a draft, and ranks from the moment that you submit it again."),
+    ),
+    "withdraw": Action(
+        _("Withdraw"),
+        submission.withdraw_request,
+        _("Request withdrawn."),
+        submission.may_withdraw,
+        lambda request: request.is_open,
+        OptionalReasonForm,
+        _("It stays on record, and can no longer be approved."),
+        tone="danger",
+    ),
+}

@@ -1,0 +1,149 @@
+"""A request's pages: the list, the form, and the request itself."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import FileResponse, Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_POST
+
+from cluster_portal.core.actions import PersonRequest, attempt, offered, run_action
+from cluster_portal.core.acts import require
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.models import Act, Decision, Policy, Project
+from monitoring_app.readings import measure, whole_run
+from requests_app.forms import RequestForm
+from requests_app.meetings import invitation
+from requests_app.models import GpuRequest, RequestState
+from requests_app.submission import remove_attachment, save_request
+from scheduler_app.occupancy import by_model, node_counts
+
+from .lists import listing
+from .request_actions import ACTIONS
+
+
+def _visible(request: PersonRequest, pk: int) -> GpuRequest:
+    return get_object_or_404(GpuRequest.objects.visible_to(request.user).for_lists(), pk=pk)
+
+
+@login_required
+def request_list(request: PersonRequest) -> HttpResponse:
+    rows = GpuRequest.objects.visible_to(request.user).for_lists()
+    return render(request, "requests/list.html", listing(request, rows, RequestState.choices))
+
+
+@login_required
+def request_form(request: PersonRequest, pk: int | None = None) -> HttpResponse:
+    person, stored = request.user, _visible(request, pk) if pk else None
+    require(stored.is_authored_by(person) if stored else not person.is_visitor)
+    posted = request.method == "POST"
+    if stored and not posted and not stored.may_be_edited_by(person):
+        messages.info(request, _("Only a draft, or a request sent back to you, can be edited."))
+        return redirect(stored)
+    data = (request.POST, request.FILES) if posted else ()
+    form = RequestForm(person, stored or _starting_point(request), *data)
+    submit, saved = "draft" not in request.POST, []
+
+    def save() -> None:
+        values = form.cleaned_data
+        saved.append(save_request(person, stored, values, values["files"], submit))
+
+    if attempt(form, save):
+        messages.success(request, _("Request submitted.") if submit else _("Draft saved."))
+        return redirect(saved[0])
+    policy = Policy.current()
+    context = {
+        "form": form,
+        "gpu_request": stored,
+        "asked": stored and latest(stored, Act.CHANGES_REQUESTED),
+        "has_project": Project.objects.with_member(person).exists(),
+        "files_dropped": bool(request.FILES),
+        "models": by_model(node_counts(policy, timezone.now())),
+        "policy": policy,
+    }
+    return render(request, "requests/form.html", context)
+
+
+def _starting_point(request: PersonRequest) -> GpuRequest:
+    """A blank form, or a copy of the request that `?like=` names, without its dates."""
+    like = request.GET.get("like", "")
+    if not (like.isdecimal() and len(like) < 10):
+        return GpuRequest()
+    model = _visible(request, int(like))
+    model.earliest_start = model.deadline = None
+    return model
+
+
+def latest(gpu_request: GpuRequest, act: Act) -> Decision | None:
+    return Decision.objects.about(gpu_request).filter(act=act).first()
+
+
+def request_context(gpu_request: GpuRequest) -> dict[str, Any]:
+    """What the team's page and the reviewer's both show."""
+    policy, allocations = Policy.current(), gpu_request.all_allocations()
+    return {
+        "gpu_request": gpu_request,
+        "allocations": [each for each in allocations if not each.is_trial],
+        "trials": [(a, measure(whole_run(a, policy))) for a in allocations if a.is_trial],
+        "meetings": gpu_request.meetings.filter(cancelled=False),
+        "decisions": Decision.objects.about(gpu_request),
+        "priority_means": gpu_request.priority and policy.describe(gpu_request.priority),
+    }
+
+
+@login_required
+def request_page(request: PersonRequest, pk: int) -> HttpResponse:
+    gpu_request = _visible(request, pk)
+    verdicts: dict[str, Act] = {
+        RequestState.REJECTED: Act.REJECTED,
+        RequestState.CHANGES_REQUESTED: Act.CHANGES_REQUESTED,
+    }
+    context = request_context(gpu_request) | {
+        "verdict": gpu_request.state in verdicts
+        and latest(gpu_request, verdicts[gpu_request.state]),
+        "actions": offered(ACTIONS, request.user, gpu_request),
+        "editable": gpu_request.may_be_edited_by(request.user),
+        "in_team": gpu_request.project.has_member(request.user),
+    }
+    return render(request, "requests/request.html", context)
+
+
+@login_required
+def request_action(request: PersonRequest, pk: int, slug: str) -> HttpResponse:
+    gpu_request = _visible(request, pk)
+    return run_action(request, ACTIONS, slug, gpu_request, gpu_request.get_absolute_url())
+
+
+@login_required
+def attachment(request: PersonRequest, pk: int, file: int) -> FileResponse:
+    found = get_object_or_404(_visible(request, pk).attachments, pk=file)
+    # Never shown in the browser, where an uploaded page would run as the portal.
+    return FileResponse(
+        found.file.open(),
+        as_attachment=True,
+        filename=found.name,
+        content_type="application/octet-stream",
+    )
+
+
+@require_POST
+@login_required
+def attachment_remove(request: PersonRequest, pk: int, file: int) -> HttpResponse:
+    gpu_request = _visible(request, pk)
+    try:
+        remove_attachment(request.user, get_object_or_404(gpu_request.attachments, pk=file))
+    except Refused as refusal:
+        messages.error(request, str(refusal))
+    return redirect(gpu_request)
+
+
+@login_required
+def meeting_file(request: PersonRequest, pk: int) -> HttpResponse:
+    meeting = _visible(request, pk).meetings.last()
+    if meeting is None:
+        raise Http404
+    headers = {"Content-Disposition": 'attachment; filename="meeting.ics"'}
+    return HttpResponse(invitation(meeting), content_type="text/calendar", headers=headers)

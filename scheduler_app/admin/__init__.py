@@ -1,0 +1,3 @@
+from . import allocations, extensions, maintenance, nodes
+
+__all__ = ["allocations", "extensions", "maintenance", "nodes"]

@@ -1,0 +1,129 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.actions import attempt
+from cluster_portal.core.acts import require
+from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
+from cluster_portal.core.fields import HoursField, MomentField, PortalForm, reason_field
+from cluster_portal.core.formats import from_hours
+from cluster_portal.core.models import Person, Priority, Project, Role
+from scheduler_app.entry import enter_queued, enter_running
+from scheduler_app.models import Allocation, Gpu, Holding, Node
+
+
+class EntryForm(PortalForm):
+    project = forms.ModelChoiceField(Project.objects.all(), label=_("Project"))
+    requester = forms.ModelChoiceField(
+        Person.objects.filter(is_active=True).exclude(role=Role.VISITOR), label=_("Requester")
+    )
+    title = forms.CharField(label=_("Title"), max_length=200)
+    priority = forms.ChoiceField(label=_("Priority"), choices=Priority.choices, initial=Priority.P2)
+    hours = HoursField(label=_("Continuous time (hours)"), help_text=_("In all, from its start."))
+
+    def allocation(self, *more: str) -> Allocation:
+        names = ["project", "requester", "title", "priority", *more]
+        values = {name: self.cleaned_data[name] for name in names}
+        return Allocation(**values, duration=from_hours(self.cleaned_data["hours"]))
+
+
+class UnheldGpus(forms.ModelMultipleChoiceField):
+    def label_from_instance(self, gpu: Gpu) -> str:
+        users = sorted({process["user"] or "?" for process in gpu.processes or []})
+        in_use = _("in use by %(users)s") % {"users": ", ".join(users)}
+        return f"{gpu} · {in_use}" if users else str(gpu)
+
+
+class RunningForm(EntryForm):
+    started_at = MomentField(label=_("Started"), required=False, help_text=_("Empty: now."))
+    running_on = UnheldGpus(
+        Gpu.objects.filter(status=Gpu.Status.CONFIRMED)
+        .exclude(pk__in=Holding.objects.filter(released_at=None).values("gpu"))
+        .select_related("node"),
+        label=_("Running on"),
+        widget=forms.CheckboxSelectMultiple,
+    )
+    reason = reason_field(required=False)
+
+    def enter(self, actor: Person, confirmed: str) -> Allocation:
+        values = self.cleaned_data
+        options = {name: values[name] for name in ("started_at", "reason")}
+        gpus = list(values["running_on"])
+        return enter_running(actor, self.allocation(), gpus, **options, confirmed=confirmed)
+
+
+class QueuedForm(EntryForm):
+    gpus = forms.IntegerField(label=_("Number of GPUs"), min_value=1, max_value=10**6, initial=1)
+    gpu_model = forms.CharField(label=_("GPU model"), required=False, max_length=60)
+    node = forms.ModelChoiceField(
+        Node.objects.all(), label=_("Node"), required=False, empty_label=_("Any that fits")
+    )
+    pinned_start = MomentField(label=_("Pinned start"), required=False)
+    nights = forms.BooleanField(label=_("Can start at night"), required=False)
+    weekends = forms.BooleanField(label=_("Can start at weekends"), required=False)
+    holidays = forms.BooleanField(label=_("Can start on public holidays"), required=False)
+    reason = reason_field(required=False)
+
+    def enter(self, actor: Person, confirmed: str) -> Allocation:
+        allocation = self.allocation("gpus", "gpu_model", "nights", "weekends", "holidays")
+        options = {name: self.cleaned_data[name] for name in ("node", "pinned_start", "reason")}
+        return enter_queued(actor, allocation, **options, confirmed=confirmed)
+
+
+@admin.register(Allocation)
+class AllocationAdmin(ReadOnlyAdmin):
+    list_display = [
+        "name",
+        "project",
+        "status",
+        "priority",
+        "asked",
+        "where",
+        "starts_at",
+        "ends_at",
+    ]
+    list_filter = ["state", "priority", "end_reason", "project"]
+    search_fields = ["title", "project__name", "requester__name", "requester__username"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Allocation]:
+        return Allocation.objects.for_lists()
+
+    def has_add_permission(self, request: Any) -> bool:
+        return bool(request.user.is_sysadmin)
+
+    @admin.display(description=_("allocation"), ordering="pk")
+    def name(self, allocation: Allocation) -> str:
+        return str(allocation)
+
+    @admin.display(description=_("state"), ordering="state")
+    def status(self, allocation: Allocation) -> str:
+        return badge(allocation.state, allocation.get_state_display())
+
+    @admin.display(description=_("hardware"))
+    def asked(self, allocation: Allocation) -> str:
+        return allocation.hardware
+
+    @admin.display(description=_("node"))
+    def where(self, allocation: Allocation) -> str:
+        return allocation.node_names
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
+        return redirect(self.find(request, object_id))  # its page has the sysadmin's buttons too
+
+    def add_view(self, request: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        require(request.user.is_sysadmin)
+        queued = "queued" in request.GET
+        data = request.POST if request.method == "POST" else None
+        form, entered = QueuedForm(data) if queued else RunningForm(data), []
+        confirmed = request.POST.get("confirmed", "")
+        if attempt(form, lambda: entered.append(form.enter(request.user, confirmed))):
+            messages.success(request, _("Allocation entered."))
+            return redirect(entered[0])
+        title = _("Enter an allocation")
+        context = self.page_context(request, title=title, form=form, queued=queued)
+        return render(request, "admin/enter_allocation.html", context)

@@ -1,0 +1,75 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cluster_portal.core.actions import Action, offered
+from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
+from cluster_portal.core.fields import HoursField, PortalForm, ReasonForm, reason_field
+from cluster_portal.core.formats import length
+from cluster_portal.core.models import Policy
+from scheduler_app.extensions import deny_extension, grant_extension, longest_extension
+from scheduler_app.models import Extension
+from scheduler_app.snapshot import take_snapshot
+
+
+class GrantForm(PortalForm):
+    hours = HoursField(
+        label=_("Extra hours"), required=False, help_text=_("Empty: all that was asked for.")
+    )
+    reason = reason_field(required=False)
+
+
+def _pending(extension: Extension) -> bool:
+    return extension.state == Extension.State.PENDING
+
+
+@admin.register(Extension)
+class ExtensionAdmin(ReadOnlyAdmin):
+    list_display = ["allocation", "asked_by", "asked_at", "extra", "status"]
+    list_filter = ["state"]
+    list_select_related = ["allocation", "asked_by"]
+    buttons = {
+        "grant": Action(
+            _("Grant"),
+            grant_extension,
+            _("Extended."),
+            applies=_pending,
+            form=GrantForm,
+            previews=True,
+            tone="primary",
+        ),
+        "deny": Action(
+            _("Deny"),
+            deny_extension,
+            _("Denied. The team has been told."),
+            applies=_pending,
+            form=ReasonForm,
+            tone="danger",
+        ),
+    }
+
+    @admin.display(description=_("extra time"), ordering="duration")
+    def extra(self, extension: Extension) -> str:
+        return length(extension.granted or extension.duration)
+
+    @admin.display(description=_("state"), ordering="state")
+    def status(self, extension: Extension) -> str:
+        return badge(extension.state, extension.get_state_display())
+
+    def change_view(self, request: Any, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        extension, policy = self.find(request, object_id), Policy.current()
+        context = self.page_context(
+            request,
+            title=str(extension),
+            extension=extension,
+            actions=offered(self.buttons, request.user, extension),
+        )
+        if _pending(extension):
+            snapshot = take_snapshot(policy, timezone.now())
+            context["longest"] = longest_extension(extension.allocation, snapshot, policy)
+            context["lapses_at"] = extension.lapses_at(policy)
+        return render(request, "admin/extension.html", context)

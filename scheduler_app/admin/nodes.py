@@ -1,0 +1,207 @@
+from shlex import quote
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.contrib import admin, messages
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from cluster_portal.core.actions import Action, PersonRequest, offered, run_action
+from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
+from cluster_portal.core.fields import OptionalReasonForm, PortalForm, ReasonForm
+from cluster_portal.core.models import Decision, Policy
+from scheduler_app import inventory, maintenance
+from scheduler_app.models import Gpu, Holding, Node
+
+CONFIRMED, DISCOVERED = Gpu.Status.CONFIRMED, Gpu.Status.DISCOVERED
+TOKEN_FILE = "/etc/cluster-portal-node.token"
+WORKER = "/opt/cluster-portal/.venv/bin/cluster-portal node_worker"
+
+NODE_ACTIONS = {
+    "confirm": Action(
+        _("Confirm the GPUs"),
+        inventory.confirm_gpus,
+        _("Confirmed: they can now be requested. Check the node's cores, RAM and storage."),
+        applies=lambda node: node.gpus.filter(status=DISCOVERED).exists(),
+        tone="primary",
+    ),
+    "enforce": Action(
+        _("Switch enforcement on"),
+        lambda actor, node, reason: inventory.set_enforcement(actor, node, True, reason),
+        _("Enforcement is on."),
+        applies=lambda node: not node.enforced and node.seen_at is not None,
+        form=OptionalReasonForm,
+        explanation=_(
+            "From now on, a team's processes on this node are stopped when its allocation ends or "
+            "stays idle after a warning. Enter what is already running, and check the Unix "
+            "accounts, first."
+        ),
+    ),
+    "observe": Action(
+        _("Switch enforcement off"),
+        lambda actor, node, reason: inventory.set_enforcement(actor, node, False, reason),
+        _("This node is only observed."),
+        applies=lambda node: node.enforced,
+        form=OptionalReasonForm,
+        explanation=_("Nothing more is stopped on this node, and what is paused is resumed."),
+    ),
+    "out-of-service": Action(
+        _("Take out of service"),
+        maintenance.take_out_of_service,
+        _("The node is out of service."),
+        applies=lambda node: not node.out_of_service_since and node.seen_at is not None,
+        form=ReasonForm,
+        explanation=_("For emergencies. What runs there is stopped now, and may be re-queued."),
+        previews=True,
+        tone="danger",
+    ),
+    "in-service": Action(
+        _("Put back in service"),
+        maintenance.return_to_service,
+        _("The node is back in service."),
+        applies=lambda node: node.out_of_service_since is not None,
+        tone="primary",
+    ),
+    "revoke": Action(
+        _("Revoke its token"),
+        inventory.revoke_token,
+        _("The token no longer works."),
+        applies=lambda node: bool(node.token_hash) and not node.is_local,
+        form=PortalForm,
+        explanation=_("Its worker can no longer report, until you give it a new token."),
+        tone="danger",
+    ),
+}
+GPU_ACTIONS = {
+    "confirm": Action(
+        _("Confirm"),
+        lambda actor, gpu: inventory.confirm_gpus(actor, gpu.node, only=gpu),
+        _("Confirmed."),
+    ),
+    "retire": Action(
+        _("Retire"),
+        inventory.retire_gpu,
+        _("Retired."),
+        form=OptionalReasonForm,
+        explanation=_("It is left out of the plan. Its readings are kept."),
+        tone="danger",
+    ),
+}
+
+
+def health(node: Node, policy: Policy) -> tuple[str, object]:
+    if node.out_of_service_since:
+        return "bad", _("Out of service")
+    if node.seen_at is None:
+        return "", _("Has not reported yet")
+    if timezone.now() - node.seen_at > policy.fresh_for:
+        return "bad", _("Silent")
+    return ("warn", node.get_fault_display()) if node.fault else ("good", _("Reporting"))
+
+
+@admin.register(Node)
+class NodeAdmin(ReadOnlyAdmin):
+    buttons = NODE_ACTIONS
+    change_form_template = "admin/node.html"
+    search_fields = ["name", "gpu_model", "hostname"]
+    list_filter = ["gpu_model"]
+
+    def has_add_permission(self, request: Any) -> bool:
+        return bool(request.user.is_sysadmin)
+
+    def has_change_permission(self, request: Any, obj: Any = None) -> bool:
+        return bool(request.user.is_sysadmin)
+
+    def has_delete_permission(self, request: Any, obj: Any = None) -> bool:
+        return bool(request.user.is_sysadmin and obj and not obj.placements.exists())
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        # Django would load and list every reading.
+        return [str(node) for node in objs], {}, set(), []
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        known = ["gpu_model", "vram_gb", "cpus", "ram_gb"] if obj and obj.seen_at else []
+        return ["name", *known, "storage_gb", "exclusive"]
+
+    def save_model(self, request: HttpRequest, obj: Node, form: Any, change: bool) -> None:
+        # Only what was typed: its worker writes the rest of the row at any moment.
+        obj.save(update_fields=form.changed_data if change else None)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
+        return Node.objects.annotate(
+            confirmed=Count("gpus", filter=Q(gpus__status=CONFIRMED)),
+            discovered=Count("gpus", filter=Q(gpus__status=DISCOVERED)),
+        ).order_by("name")
+
+    def get_list_display(self, request: HttpRequest) -> list[Any]:
+        policy = Policy.current()
+
+        @admin.display(description=_("state"))
+        def state(node: Node) -> str:
+            return badge(*health(node, policy))
+
+        return ["name", "hardware", state, "enforcement", "seen_at"]
+
+    @admin.display(description=_("GPUs"))
+    def hardware(self, node: Any) -> str:
+        if node.discovered:
+            return badge("warn", _("%(count)s to confirm") % {"count": node.discovered})
+        return f"{node.confirmed} × {node.gpu_model} {node.vram_gb} GB" if node.confirmed else "—"
+
+    @admin.display(description=_("enforcement"))
+    def enforcement(self, node: Node) -> str:
+        return badge("info", _("Enforced")) if node.enforced else badge("", _("Only observed"))
+
+    def response_add(self, request: HttpRequest, obj: Node, post_url_continue: Any = None) -> Any:
+        messages.success(request, _("Node added. Now get the commands that join it."))
+        return redirect(obj)
+
+    def render_change_form(self, request: Any, context: dict[str, Any], **options: Any) -> Any:  # type: ignore[override]
+        if node := options.get("obj"):
+            policy = Policy.current()
+            live = Holding.objects.filter(gpu__node=node, released_at=None)
+            holders = {h.gpu_id: h.allocation for h in live.select_related("allocation")}
+            fresh_from = timezone.now() - policy.fresh_for
+            context |= {
+                "title": node.name,
+                "subtitle": None,
+                "health": health(node, policy),
+                "actions": offered(NODE_ACTIONS, request.user, node),
+                "gpus": [(g, holders.get(g.pk), g.seen_after(fresh_from)) for g in node.gpus.all()],
+                "decisions": Decision.objects.about(node)[:10],
+            }
+        return super().render_change_form(request, context, **options)
+
+    def get_urls(self) -> list[URLPattern]:
+        guard = self.admin_site.admin_view
+        return [
+            path("<int:pk>/join/", guard(require_POST(self.join_view)), name="node_join"),
+            path("gpu/<int:pk>/<slug:slug>/", guard(self.gpu_view), name="gpu_action"),
+            *super().get_urls(),
+        ]
+
+    def join_view(self, request: PersonRequest, pk: int) -> HttpResponse:
+        node = self.find(request, pk)
+        portal, token = urlsplit(settings.PORTAL_URL), inventory.issue_token(request.user, node)
+        context = self.page_context(
+            request,
+            title=_("Join %(node)s") % {"node": node},
+            node=node,
+            store_token=f"(umask 077 && echo {quote(token)} > {TOKEN_FILE})",
+            start_worker=f"{WORKER} --portal {quote(settings.PORTAL_URL)} --token-file {TOKEN_FILE}",
+            portal_url=settings.PORTAL_URL,
+            loopback=portal.hostname in ("127.0.0.1", "localhost", "::1"),
+            plain_http=portal.scheme == "http",
+        )
+        return render(request, "admin/join.html", context)
+
+    def gpu_view(self, request: PersonRequest, pk: int, slug: str) -> HttpResponse:
+        gpu = get_object_or_404(Gpu, pk=pk)
+        back = self.url_of(gpu.node)
+        return run_action(request, GPU_ACTIONS, slug, gpu, back, self.page_context(request))
