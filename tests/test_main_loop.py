@@ -8,12 +8,12 @@ def test_idle_gpus_are_taken_back_and_given_to_the_next_in_the_queue(world):
     following = world.allocate(world.outsider)
     assert (idle.state, following.state) == ("active", "queued")
 
-    world.run(4 * HOUR)
+    world.run(4 * HOUR, step=HOUR)
     assert not world.mails("warning")
     world.run(MINUTE)
     assert [mail.recipient for mail in world.mails("warning")] == [world.student, world.pi]
 
-    world.run(2 * HOUR - MINUTE)
+    world.run(2 * HOUR - MINUTE, step=HOUR)
     assert fresh(idle).state == "active"
     world.run(MINUTE)
     assert (fresh(idle).state, fresh(idle).end_reason) == ("stopping", "underutilization")

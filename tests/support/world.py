@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import count
+from zoneinfo import ZoneInfo
 
+import pytest
+from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from cluster_portal.core import outbox
-from cluster_portal.core.models import Mail, Person, Policy, Project, Role
+from cluster_portal.core.models import Decision, Mail, Person, Policy, Project, Role
 from cluster_portal.sweep import sweep
 from monitoring_app.readings import receive_report
 from requests_app.review import Review, approve_request
 from requests_app.submission import endorse_request, save_request
+from scheduler_app.displacement import Unconfirmed
 from scheduler_app.inventory import confirm_gpus, set_enforcement
 from scheduler_app.models import Node
 
@@ -57,6 +61,7 @@ class Server:
         self.model = model
         self.cards = [Card(f"GPU-{name}-{index}") for index in range(gpus)]
         self.online = self.obeys = True
+        self.ignores_term = False  # its processes then go only when they are killed
         self.host = {"hostname": name, "cpus": 64, "ram_gb": 512, "driver": "580"}
         self.host |= {"user": "root", "signals_everyone": True}
         self.orders = []
@@ -105,7 +110,9 @@ class Server:
                     or process in spared
                 ):
                     continue
-                if order["action"] == "terminate":
+                if order["action"] == "terminate" and self.ignores_term:
+                    continue
+                if order["action"] in ("terminate", "kill"):
                     card.processes.remove(process)
                 else:
                     process["stopped"] = order["action"] == "pause"
@@ -189,6 +196,13 @@ class World:
                     server.report([row for minute in minutes for row in server.readings(minute)])
             self.sweep()
 
+    def leap(self, span):
+        """Let time pass in one step, with all of its minutes reported."""
+        self.run(span, step=span)
+
+    def jump_to(self, moment):
+        self.jump(moment - self.now)
+
     def jump(self, span):
         """Move the clock with no readings for the time between, which is fast."""
         self.clock.shift(span)
@@ -204,6 +218,50 @@ class World:
     def mails(self, kind, to=None):
         mails = Mail.objects.filter(kind=kind).order_by("pk")
         return list(mails.filter(recipient=to) if to else mails)
+
+    def told(self, kind):
+        """Who was sent that kind of mail, in order."""
+        return [mail.recipient for mail in self.mails(kind)]
+
+
+def santiago(*parts):
+    return datetime(*parts, tzinfo=ZoneInfo("America/Santiago"))
+
+
+def preview(act, *arguments, **options):
+    with pytest.raises(Unconfirmed) as caught:
+        act(*arguments, **options)
+    return caught.value
+
+
+def confirm(act, *arguments, **options):
+    """Do it, confirming the preview if there is one."""
+    try:
+        return act(*arguments, **options)
+    except Unconfirmed as shown:
+        return act(*arguments, **options, confirmed=shown.fingerprint)
+
+
+def faults(act, *arguments, **options):
+    """What an act finds wrong with its input, by field."""
+    with pytest.raises(ValidationError) as caught:
+        act(*arguments, **options)
+    by_field = ValidationError(caught.value.update_error_dict({})).message_dict
+    return {name: " ".join(messages) for name, messages in by_field.items()}
+
+
+def log(subject):
+    """The decisions about something, oldest first."""
+    return [(row.act, row.actor, row.reason) for row in Decision.objects.about(subject).reverse()]
+
+
+def acts(subject):
+    return [act for act, _actor, _reason in log(subject)]
+
+
+def outcome(allocation):
+    allocation = fresh(allocation)
+    return allocation.state, allocation.end_reason
 
 
 def fresh(row):
