@@ -11,13 +11,32 @@ REST_FRAMEWORK: dict[str, Any] = {
     "DEFAULT_PARSER_CLASSES": ["cluster_portal.core.api.parsers.JsonParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_METADATA_CLASS": None,
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "cluster_portal.core.api.pages.Pages",
+    "DEFAULT_SCHEMA_CLASS": "scheduler_app.api.schema.SchemaWithRefusals",
     "EXCEPTION_HANDLER": "scheduler_app.api.errors.handle",
     "COERCE_DECIMAL_TO_STRING": False,
 }
 SPECTACULAR_SETTINGS: dict[str, Any] = {
     "TITLE": "cluster-portal",
+    "DESCRIPTION": (
+        "Request, queue and watch the GPUs of a shared cluster. Times are ISO 8601, and without "
+        "an offset they are in the portal's zone. An act that would delay others answers 409 with "
+        "its effects and a `fingerprint`: repeat it with that as `confirmed`."
+    ),
     "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    # Each of these is a field called `state`.
+    "ENUM_NAME_OVERRIDES": {
+        "AllocationState": "scheduler_app.models.State",
+        "ExtensionState": "scheduler_app.models.Extension.State",
+        "MailState": "cluster_portal.core.models.Mail.State",
+        "RequestState": "requests_app.models.RequestState",
+    },
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},  # it would call swagger.io
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
 }

@@ -1,14 +1,57 @@
-from django.urls import URLPattern, URLResolver, path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
+"""The REST API, its schema, and /healthz."""
 
+from django.urls import URLPattern, URLResolver, include, path, re_path
+from drf_spectacular.views import SpectacularSwaggerView
+from rest_framework.routers import SimpleRouter
+
+from monitoring_app.api.readings import ReadingsView
 from monitoring_app.api.report import ReportView
+from monitoring_app.api.warnings import WarningViewSet
 from monitoring_app.node.protocol import REPORT_PATH
+from requests_app.api.attachments import AttachmentView, UploadView
+from requests_app.api.requests import RequestViewSet
+from scheduler_app.api.allocations import AllocationViewSet
+from scheduler_app.api.extensions import ExtensionViewSet
+from scheduler_app.api.maintenance import MaintenanceViewSet
+from scheduler_app.api.nodes import NodeViewSet
 
+from .core.api.decisions import DecisionViewSet
+from .core.api.me import MeView
+from .core.api.projects import ProjectViewSet
+from .core.api.schema import SchemaView
+from .core.api.views import ID
 from .health import healthz
+
+router = SimpleRouter()
+router.register("requests", RequestViewSet, "request")
+router.register("allocations", AllocationViewSet, "allocation")
+router.register("warnings", WarningViewSet, "warning")
+router.register("extensions", ExtensionViewSet, "extension")
+router.register("maintenance", MaintenanceViewSet, "maintenance")
+router.register("nodes", NodeViewSet, "node")
+router.register("projects", ProjectViewSet, "project")
+router.register("decisions", DecisionViewSet, "decision")
+
+v1 = [
+    *router.urls,
+    path("me/", MeView.as_view(), name="me"),
+    re_path(
+        f"^allocations/(?P<pk>{ID})/readings/$", ReadingsView.as_view(), name="allocation-readings"
+    ),
+    re_path(
+        f"^requests/(?P<pk>{ID})/attachments/$", UploadView.as_view(), name="request-attachments"
+    ),
+    re_path(
+        f"^requests/(?P<pk>{ID})/attachments/(?P<attachment>{ID})/$",
+        AttachmentView.as_view(),
+        name="request-attachment",
+    ),
+]
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("healthz", healthz, name="healthz"),
-    path("api/schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path("api/schema/", SchemaView.as_view(), name="api-schema"),
     path("api/docs/", SpectacularSwaggerView.as_view(url_name="api-schema"), name="api-docs"),
     path(REPORT_PATH.removeprefix("/"), ReportView.as_view(), name="api-node-report"),
+    path("api/v1/", include((v1, "v1"))),
 ]

@@ -1,6 +1,6 @@
-"""How times and amounts are written in the API."""
+"""How times, amounts and references are written in the API."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -20,9 +20,7 @@ def read_moment(text: object) -> datetime:
         moment = None
     if moment is None:
         raise serializers.ValidationError(_("Write a time such as 2027-03-01T14:00-03:00."))
-    if moment.year not in YEARS:
-        message = _("The year must be from %(first)s to %(last)s.")
-        raise serializers.ValidationError(message % {"first": YEARS[0], "last": YEARS[-1]})
+    check_year(moment)
     if moment.tzinfo is None:
         zone = timezone.get_default_timezone()
         first, second = (moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
@@ -53,3 +51,19 @@ class Hours(serializers.DecimalField):
 class SpanInHours(serializers.FloatField):
     def to_representation(self, value: timedelta) -> float:  # type: ignore[override]
         return round(value.total_seconds() / 3600, 4)
+
+
+class Id(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=1, max_value=2**63 - 1, **options)
+
+
+class Username(serializers.SlugRelatedField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(slug_field="username", **options)
+
+
+def check_year(moment: date) -> None:
+    if moment.year not in YEARS:
+        message = _("The year must be from %(first)s to %(last)s.")
+        raise serializers.ValidationError(message % {"first": YEARS[0], "last": YEARS[-1]})

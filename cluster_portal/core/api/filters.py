@@ -1,0 +1,54 @@
+"""Filters of lists."""
+
+from datetime import datetime
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import django_filters
+from django import forms
+from django.db.models import Q, QuerySet
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from .fields import read_moment
+
+
+@extend_schema_field(int)
+class IdFilter(django_filters.Filter):
+    """Unlike a choice among rows, it does not tell which ids exist."""
+
+    field_class = forms.IntegerField
+
+    def __init__(self, field_name: str | None = None, **options: Any) -> None:
+        super().__init__(field_name, min_value=1, max_value=2**63 - 1, **options)
+
+
+class MomentFormField(forms.Field):
+    def to_python(self, value: Any) -> datetime | None:
+        try:
+            return read_moment(value) if value else None
+        except serializers.ValidationError as error:
+            raise forms.ValidationError(list(error.detail)) from error
+
+
+class MomentFilter(django_filters.DateTimeFilter):
+    field_class = MomentFormField
+
+
+def any_of(choices: Any, field_name: str | None = None) -> django_filters.Filter:
+    return django_filters.MultipleChoiceFilter(field_name, choices=choices, distinct=False)
+
+
+class Search(django_filters.CharFilter):
+    """Every word must be in one of the columns."""
+
+    def __init__(self, *columns: str) -> None:
+        super().__init__(max_length=200, help_text="Words that must all appear.")
+        self.columns = columns
+
+    def filter(self, rows: QuerySet, value: str) -> QuerySet:
+        for word in (value or "").split():
+            places = [Q(**{f"{column}__icontains": word}) for column in self.columns]
+            rows = rows.filter(reduce(or_, places))
+        return rows

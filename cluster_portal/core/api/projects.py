@@ -1,0 +1,90 @@
+"""Projects, their members, and the endorsement switch."""
+
+import django_filters
+from django.db.models import Prefetch, QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core import projects
+from cluster_portal.core.acts import require
+from cluster_portal.core.models import Membership, Person, Project
+
+from .fields import Username, check_year
+from .filters import Search
+from .views import ID, act, actor_of, read
+
+USERNAME = OpenApiParameter("username", str, OpenApiParameter.PATH)
+
+
+class MemberSerializer(serializers.Serializer):
+    username = serializers.CharField(source="person.username", read_only=True)
+    name = serializers.CharField(source="person.name", read_only=True)
+    position = serializers.ChoiceField(
+        Membership.Position.choices, default=Membership.Position.RESEARCHER.value
+    )
+    is_deputy = serializers.BooleanField(default=False)
+    ends_on = serializers.DateField(
+        default=None, allow_null=True, validators=[check_year], help_text="Their last day."
+    )
+
+
+class ProjectSerializer(serializers.ModelSerializer):
+    pi = Username(read_only=True)
+    members = MemberSerializer(
+        source="memberships", many=True, help_text="Besides the PI; those past `ends_on` too."
+    )
+
+    class Meta:
+        model = Project
+        fields = ["id", "name", "description", "pi", "endorsement_required", "members"]
+
+
+class EndorsementSerializer(serializers.Serializer):
+    endorsement_required = serializers.BooleanField()
+
+
+class ProjectFilter(django_filters.FilterSet):
+    name = django_filters.CharFilter()
+    pi = django_filters.CharFilter("pi__username")
+    search = Search("name", "description")
+
+
+class ProjectViewSet(viewsets.ReadOnlyModelViewSet):
+    """Your projects, or all of them for sysadmins and coordinators."""
+
+    queryset = Project.objects.none()
+    serializer_class = ProjectSerializer
+    filterset_class = ProjectFilter
+    lookup_value_regex = ID
+
+    def get_queryset(self) -> QuerySet[Project]:
+        members = Membership.objects.select_related("person").order_by("person__username")
+        visible = Project.objects.visible_to(actor_of(self.request))
+        return visible.select_related("pi").prefetch_related(Prefetch("memberships", members))
+
+    @act(EndorsementSerializer)
+    def set_endorsement(self, actor: Person, project: Project, endorsement_required: bool) -> None:
+        """Say whether its requests pass through the PI. For the PI, a deputy or a sysadmin."""
+        projects.set_endorsement(actor, project, endorsement_required)
+
+    @extend_schema(request=MemberSerializer, responses=MemberSerializer, parameters=[USERNAME])
+    @action(["put"], detail=True, url_path=r"members/(?P<username>[\w.@+-]+)")
+    def member(self, request: Request, pk: str, username: str) -> Response:
+        """Add a member, or replace their terms. For the PI, a deputy or a sysadmin."""
+        actor, project = actor_of(request), self.get_object()
+        require(projects.may_manage(actor, project))  # before a 404 tells who has an account
+        person = get_object_or_404(Person, username=username)
+        terms = read(request.data, MemberSerializer)
+        return Response(MemberSerializer(projects.set_member(actor, project, person, **terms)).data)
+
+    @extend_schema(parameters=[USERNAME])
+    @member.mapping.delete
+    def remove_member(self, request: Request, pk: str, username: str) -> Response:
+        """Remove a member. For the PI, a deputy or a sysadmin."""
+        membership = get_object_or_404(self.get_object().memberships, person__username=username)
+        projects.remove_member(actor_of(request), membership)
+        return Response(status=204)

@@ -1,0 +1,80 @@
+"""What the views share: who is asking, what they sent, and the route of an act."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.db.models import Model
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.generics import GenericAPIView
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core.models import Person
+
+ID = "[0-9]{1,18}"  # in a path; any longer would overflow the database's integers
+
+
+class ReasonSerializer(serializers.Serializer):
+    # Which acts need one is for the services to say.
+    reason = serializers.CharField(default="", allow_blank=True, help_text="The team reads it.")
+
+
+class ConfirmedSerializer(serializers.Serializer):
+    confirmed = serializers.CharField(
+        default="", allow_blank=True, help_text="The `fingerprint` of the preview that you accept."
+    )
+
+
+class DecidingSerializer(ReasonSerializer, ConfirmedSerializer):
+    pass
+
+
+def actor_of(request: Request) -> Person:
+    assert isinstance(request.user, Person)
+    return request.user
+
+
+def read(data: Any, form: type[serializers.Serializer], partial: bool = False) -> dict[str, Any]:
+    """The valid values. A misspelt name is refused, or the act would be done without it."""
+    serializer = form(data=data, partial=partial)
+    serializer.is_valid(raise_exception=True)
+    if unknown := sorted(data.keys() - serializer.fields.keys()):
+        raise serializers.ValidationError(dict.fromkeys(unknown, (_("There is no such field."),)))
+    return dict(serializer.validated_data)
+
+
+def read_query(request: Request, form: type[serializers.Serializer]) -> dict[str, Any]:
+    serializer = form(data=request.query_params.dict())
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)
+
+
+def show(view: GenericAPIView, row: Model, status: int = 200) -> Response:
+    """Read it again: the services change their own copy of a row."""
+    return Response(view.get_serializer(view.get_queryset().get(pk=row.pk)).data, status)
+
+
+def page_of(view: GenericAPIView, rows: Any, shown_as: type[serializers.Serializer]) -> Response:
+    return view.get_paginated_response(shown_as(view.paginate_queryset(rows), many=True).data)
+
+
+def act(form: type[serializers.Serializer] | None = None) -> Callable[[Callable[..., None]], Any]:
+    """Route POST `{id}/name-of-the-method/` to `method(actor, row, **values)`, and show the row."""
+
+    def route(method: Callable[..., None]) -> Any:
+        @wraps(method)
+        def post(view: GenericAPIView, request: Request, pk: str) -> Response:
+            row = view.get_object()
+            values = read(request.data, form or serializers.Serializer)
+            method(view, actor_of(request), row, **values)
+            return show(view, row)
+
+        path = method.__name__.strip("_").replace("_", "-")
+        routed = action(["post"], detail=True, url_path=path, url_name=path)(post)
+        return extend_schema(request=form)(routed)
+
+    return route

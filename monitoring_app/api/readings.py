@@ -1,0 +1,52 @@
+"""An allocation's readings."""
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from cluster_portal.core.api.fields import Moment
+from cluster_portal.core.api.views import actor_of, read_query
+from cluster_portal.core.models import Policy
+from monitoring_app.readings import measure, whole_run
+from scheduler_app.models import Allocation
+
+
+class MeasuredSerializer(serializers.Serializer):
+    minutes = serializers.IntegerField(help_text="How many are known.")
+    utilization = serializers.FloatField(allow_null=True, help_text="Their mean, in percent.")
+    peak_vram_gb = serializers.FloatField(allow_null=True, help_text="On the fullest GPU.")
+
+
+class PointSerializer(serializers.Serializer):
+    minute = serializers.DateTimeField(help_text="Its start.")
+    utilization = serializers.FloatField(
+        allow_null=True, help_text="The mean over its GPUs, in percent. Null is unknown, not zero."
+    )
+    memory_mib = serializers.IntegerField(allow_null=True, help_text="On the fullest GPU.")
+
+
+class ReadingsSerializer(serializers.Serializer):
+    measured = MeasuredSerializer()
+    points = PointSerializer(many=True, help_text="A minute that nobody reported is absent.")
+
+
+class SpanSerializer(serializers.Serializer):
+    since = Moment(required=False)
+    until = Moment(required=False)
+
+
+class ReadingsView(APIView):
+    @extend_schema(parameters=[SpanSerializer], responses=ReadingsSerializer)
+    def get(self, request: Request, pk: str) -> Response:
+        """Its GPUs' utilization and memory, minute by minute, while they were its own."""
+        allocation = get_object_or_404(Allocation.objects.visible_to(actor_of(request)), pk=pk)
+        span = read_query(request, SpanSerializer)
+        points = whole_run(allocation, Policy.current())
+        if since := span.get("since"):
+            points = [point for point in points if point.minute >= since]
+        if until := span.get("until"):
+            points = [point for point in points if point.minute < until]
+        return Response(ReadingsSerializer({"measured": measure(points), "points": points}).data)

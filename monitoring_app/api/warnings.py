@@ -1,0 +1,91 @@
+"""Warnings of underutilization."""
+
+import django_filters
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core.api.fields import SpanInHours, Username
+from cluster_portal.core.api.filters import IdFilter, MomentFilter, any_of
+from cluster_portal.core.api.views import ID, act, actor_of
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.models import Mail, Person, Policy
+from monitoring_app import warnings
+from monitoring_app.models import IdleWarning, Restraint
+
+
+class WarningMailSerializer(serializers.ModelSerializer):
+    recipient = Username(read_only=True)
+
+    class Meta:
+        model = Mail
+        fields = ["recipient", "state", "accepted_at"]
+
+
+class WarningSerializer(serializers.ModelSerializer):
+    average_utilization = serializers.FloatField(source="average", help_text="In percent.")
+    idle_hours = SpanInHours(source="idle_for")
+    mails = WarningMailSerializer(many=True)
+    accepted_at = serializers.DateTimeField(
+        allow_null=True, help_text="When the mail server first accepted it. The clock starts then."
+    )
+    acknowledged_by = Username(read_only=True, allow_null=True)
+
+    class Meta:
+        model = IdleWarning
+        fields = [
+            *["id", "allocation", "issued_at", "average_utilization", "idle_hours", "action"],
+            *["mails", "accepted_at", "acknowledged_by", "acknowledged_at", "outcome", "closed_at"],
+        ]
+
+
+class CountdownSerializer(serializers.Serializer):
+    deadline = serializers.DateTimeField(allow_null=True, help_text="Null until it is accepted.")
+    stale = serializers.BooleanField(help_text="No fresh reading, so the clock stands still.")
+    restraint = serializers.ChoiceField(
+        Restraint.choices, allow_null=True, help_text="What would hold the action back."
+    )
+    restraint_text = serializers.CharField(source="restraint.label", allow_null=True)
+
+
+class WarningFilter(django_filters.FilterSet):
+    outcome = any_of(IdleWarning.Outcome.choices)
+    allocation = IdFilter()
+    project = IdFilter("allocation__project")
+    acknowledged = django_filters.BooleanFilter("acknowledged_at", "isnull", exclude=True)
+    since = MomentFilter("issued_at", "gte")
+    until = MomentFilter("issued_at", "lt")
+
+
+class WarningViewSet(viewsets.ReadOnlyModelViewSet):
+    """The warnings of your projects' allocations, newest first."""
+
+    queryset = IdleWarning.objects.none()
+    serializer_class = WarningSerializer
+    filterset_class = WarningFilter
+    lookup_value_regex = ID
+
+    def get_queryset(self) -> QuerySet[IdleWarning]:
+        visible = IdleWarning.objects.visible_to(actor_of(self.request))
+        mails = Prefetch("mails", Mail.objects.select_related("recipient").order_by("pk"))
+        return visible.select_related("acknowledged_by").prefetch_related(mails)
+
+    @act()
+    def acknowledge(self, actor: Person, warning: IdleWarning) -> None:
+        """Say that the team has seen it. This does not stop the clock. For any member."""
+        warnings.acknowledge_warning(actor, warning)
+
+    @extend_schema(responses=CountdownSerializer)
+    @action(detail=True)
+    def countdown(self, request: Request, pk: str) -> Response:
+        """When a warning that is in force will be acted on, if its allocation stays idle."""
+        warning = self.get_object()
+        countdown = warnings.countdown(warning.allocation, Policy.current(), timezone.now())
+        if countdown is None or countdown.warning != warning:
+            raise Refused(_("This warning is no longer in force."))
+        return Response(CountdownSerializer(countdown).data)

@@ -1,0 +1,192 @@
+"""Requests: the team's acts, and the reviewer's."""
+
+from typing import Any
+
+import django_filters
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework import viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core.acts import require
+from cluster_portal.core.api.decisions import DecisionSerializer, decisions_about
+from cluster_portal.core.api.filters import IdFilter, MomentFilter, Search, any_of
+from cluster_portal.core.api.views import (
+    ID,
+    ReasonSerializer,
+    act,
+    actor_of,
+    page_of,
+    read,
+    read_query,
+    show,
+)
+from cluster_portal.core.models import Person, Policy, Priority
+from monitoring_app.readings import measure, whole_run
+from requests_app import meetings, submission
+from requests_app.flow import reread
+from requests_app.models import WITH_SYSADMINS, GpuRequest, Meeting, Method, RequestState
+from requests_app.review import (
+    REVIEW_FIELDS,
+    Review,
+    allocation_for,
+    approve_request,
+    grant_trial,
+    reject_request,
+    request_changes,
+    save_review,
+)
+from scheduler_app.api.allocations import shown_to
+from scheduler_app.options import node_options
+
+from . import shapes
+
+
+class RequestFilter(django_filters.FilterSet):
+    state = any_of(RequestState.choices)
+    priority = any_of(Priority.choices)
+    method = any_of(Method.choices)
+    project = IdFilter()
+    requester = django_filters.CharFilter("requester__username")
+    allocation = IdFilter("allocations")
+    since = MomentFilter("created_at", "gte")
+    until = MomentFilter("created_at", "lt")
+    search = Search("title", "objective", "project__name", "requester__username", "requester__name")
+
+
+class RequestViewSet(viewsets.ReadOnlyModelViewSet):
+    """Your projects' requests, newest first."""
+
+    queryset = GpuRequest.objects.none()
+    serializer_class = shapes.RequestSerializer
+    filterset_class = RequestFilter
+    lookup_value_regex = ID
+
+    def get_queryset(self) -> QuerySet[GpuRequest]:
+        visible = GpuRequest.objects.visible_to(actor_of(self.request)).for_lists()
+        held = Prefetch("meetings", Meeting.objects.select_related("organizer"))
+        return visible.select_related("node").prefetch_related("attachments", "allocations", held)
+
+    def create(self, request: Request) -> Response:
+        """Save a draft, or submit it at once. For a current member of its project."""
+        return show(self, _save(request, None), 201)
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Change a draft, or a request that was sent back. For its author."""
+        return show(self, _save(request, self.get_object()))
+
+    @act()
+    def submit(self, actor: Person, request: GpuRequest) -> None:
+        """Send it to the PI, or straight to the sysadmins. For its author."""
+        submission.submit_request(actor, request)
+
+    @act(shapes.EndorsingSerializer)
+    def endorse(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Pass it on to the sysadmins. For the PI or a deputy, or a sysadmin with a reason."""
+        submission.endorse_request(actor, request, **values)
+
+    @act(ReasonSerializer)
+    def return_(self, actor: Person, request: GpuRequest, reason: str) -> None:
+        """Send it back to its author instead of endorsing it, with a reason."""
+        submission.return_request(actor, request, reason)
+
+    @act()
+    def reopen(self, actor: Person, request: GpuRequest) -> None:
+        """Take it back as a draft. For its author."""
+        submission.reopen_request(actor, request)
+
+    @act(ReasonSerializer)
+    def withdraw(self, actor: Person, request: GpuRequest, reason: str) -> None:
+        """Withdraw it for good. For its author, the PI or a deputy."""
+        submission.withdraw_request(actor, request, reason)
+
+    @act(shapes.ReviewSerializer)
+    def review(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Save the reviewer's choices without deciding. For sysadmins."""
+        save_review(actor, request, **_reviewed(request, values))
+
+    @act(shapes.ApprovalSerializer)
+    def approve(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Approve it, which queues an allocation. For sysadmins, with a `priority`."""
+        approve_request(actor, request, **_reviewed(request, values))
+
+    @act(shapes.ReviewSerializer)
+    def reject(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Reject it. For sysadmins, with a `review_note`."""
+        reject_request(actor, request, **_reviewed(request, values))
+
+    @act(shapes.ReviewSerializer)
+    def request_changes(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Send it back to its author. For sysadmins, with a `review_note`."""
+        request_changes(actor, request, **_reviewed(request, values))
+
+    @act(shapes.ReviewSerializer)
+    def grant_trial(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Queue a short allocation to measure. For sysadmins, with a `priority`."""
+        grant_trial(actor, request, **_reviewed(request, values))
+
+    @act(shapes.InvitationSerializer)
+    def schedule_meeting(self, actor: Person, request: GpuRequest, **values: Any) -> None:
+        """Schedule the coordination meeting, or move the one to come. For sysadmins."""
+        meetings.schedule_meeting(actor, request, **values)
+
+    @act()
+    def cancel_meeting(self, actor: Person, request: GpuRequest) -> None:
+        """Call off the meeting to come. For sysadmins."""
+        meetings.cancel_meeting(actor, request)
+
+    @act(shapes.MeetingNotesSerializer)
+    def record_meeting_notes(self, actor: Person, request: GpuRequest, notes: str) -> None:
+        """Record what the latest meeting agreed. For sysadmins."""
+        meetings.record_meeting_notes(actor, request, notes)
+
+    @extend_schema(
+        parameters=[shapes.SlotChoicesSerializer],
+        responses=shapes.NodeOptionSerializer(many=True),
+        filters=False,
+    )
+    @action(detail=True, url_path="node-options", filter_backends=[])
+    def node_options(self, request: Request, pk: str) -> Response:
+        """Where and when it would start if approved now, best first, and why other nodes fail.
+
+        For sysadmins and coordinators.
+        """
+        found = self.get_object()
+        require(actor_of(request).is_staff)
+        supposed = reread(found, WITH_SYSADMINS)
+        for name, value in read_query(request, shapes.SlotChoicesSerializer).items():
+            setattr(supposed, name, value)
+        options = node_options(allocation_for(supposed), Policy.current(), timezone.now())
+        return page_of(self, options, shapes.NodeOptionSerializer)
+
+    @extend_schema(responses=shapes.TrialSerializer(many=True), filters=False)
+    @action(detail=True)
+    def trials(self, request: Request, pk: str) -> Response:
+        """Its trials, newest first, each with its measured utilization and peak VRAM."""
+        own, policy = self.get_object().allocations.all(), Policy.current()
+        trials = [
+            {"allocation": trial, "measured": measure(whole_run(trial, policy))}
+            for trial in shown_to(actor_of(request)).filter(pk__in=own, is_trial=True)
+        ]
+        return page_of(self, trials, shapes.TrialSerializer)
+
+    @extend_schema(responses=DecisionSerializer(many=True), filters=False)
+    @action(detail=True)
+    def decisions(self, request: Request, pk: str) -> Response:
+        """What has been decided about it, newest first."""
+        return decisions_about(self, self.get_object())
+
+
+def _save(request: Request, draft: GpuRequest | None) -> GpuRequest:
+    values = read(request.data, shapes.RequestSerializer, partial=draft is not None)
+    submit = values.pop("submit", False)
+    return submission.save_request(actor_of(request), draft, values, submit=submit)
+
+
+def _reviewed(request: GpuRequest, values: dict[str, Any]) -> dict[str, Any]:
+    """A review act's arguments. A choice that was left out keeps its saved value."""
+    choices = {name: values.pop(name, getattr(request, name)) for name in REVIEW_FIELDS}
+    return {"review": Review(**choices), **values}

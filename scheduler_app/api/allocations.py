@@ -1,0 +1,171 @@
+"""Allocations: reading them, entering them, and their acts."""
+
+from typing import Any
+
+import django_filters
+from django.db.models import OuterRef, Prefetch, QuerySet, Subquery
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from drf_spectacular.utils import extend_schema
+from rest_framework import viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core.acts import require
+from cluster_portal.core.api.decisions import DecisionSerializer, decisions_about
+from cluster_portal.core.api.filters import IdFilter, MomentFilter, Search, any_of
+from cluster_portal.core.api.views import ID, ReasonSerializer, act, actor_of, read, show
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.formats import from_hours
+from cluster_portal.core.models import Person, Policy, Priority
+from scheduler_app import allocations, entry, extensions, queue
+from scheduler_app.models import Allocation, EndReason, Holding, State, Wait
+from scheduler_app.snapshot import take_snapshot
+
+from . import allocation_shapes as shapes
+
+
+def shown_to(person: Person) -> QuerySet[Allocation]:
+    """With all that `AllocationSerializer` reads."""
+    gpus = Holding.objects.select_related("gpu__node").order_by("gpu__node", "gpu__index")
+    wait = Wait.objects.in_force(timezone.now()).filter(allocation=OuterRef("pk"))
+    return (
+        Allocation.objects.visible_to(person)
+        .for_lists()
+        .select_related("waits_for__project", "requeued_as")
+        .prefetch_related(Prefetch("holdings", gpus))
+        .annotate(wait_until=Subquery(wait.values("until")))
+    )
+
+
+class AllocationFilter(django_filters.FilterSet):
+    state = any_of(State.choices)
+    end_reason = any_of(EndReason.choices)
+    priority = any_of(Priority.choices)
+    project = IdFilter()
+    requester = django_filters.CharFilter("requester__username")
+    node = django_filters.CharFilter("placements__node__name")
+    firm = django_filters.BooleanFilter()
+    is_trial = django_filters.BooleanFilter()
+    since = MomentFilter("ends_at", "gt", help_text="Its slot ends after this.")
+    until = MomentFilter("starts_at", "lt", help_text="Its slot starts before this.")
+    search = Search("title", "project__name", "requester__username", "requester__name")
+
+
+class AllocationViewSet(viewsets.ReadOnlyModelViewSet):
+    """Your projects' allocations, newest first. Times are planned until it starts."""
+
+    queryset = Allocation.objects.none()
+    serializer_class = shapes.AllocationSerializer
+    filterset_class = AllocationFilter
+    lookup_value_regex = ID
+
+    def get_queryset(self) -> QuerySet[Allocation]:
+        return shown_to(actor_of(self.request))
+
+    @extend_schema(request=shapes.QueuedEntrySerializer)
+    def create(self, request: Request) -> Response:
+        """Put an allocation in the queue with no request. For sysadmins."""
+        allocation, terms = _entry(request, shapes.QueuedEntrySerializer, "node", "pinned_start")
+        return show(self, entry.enter_queued(actor_of(request), allocation, **terms), 201)
+
+    @extend_schema(request=shapes.RunningEntrySerializer, responses={201: serializer_class})
+    @action(["post"], detail=False, url_path="enter-running")
+    def enter_running(self, request: Request) -> Response:
+        """Record work that is already running, so that a cluster can move in. For sysadmins."""
+        form = shapes.RunningEntrySerializer
+        allocation, terms = _entry(request, form, "running_on", "started_at")
+        gpus = terms.pop("running_on")
+        return show(self, entry.enter_running(actor_of(request), allocation, gpus, **terms), 201)
+
+    @act(ReasonSerializer)
+    def release(self, actor: Person, allocation: Allocation, reason: str) -> None:
+        """Give it back, or leave the queue. For its requester, the PI or a deputy."""
+        allocations.release_allocation(actor, allocation, reason)
+
+    @act()
+    def start_now(self, actor: Person, allocation: Allocation) -> None:
+        """Start at once, if that delays nobody. For its requester, the PI or a deputy."""
+        queue.start_now(actor, allocation)
+
+    @extend_schema(request=None, responses={201: serializer_class})
+    @action(["post"], detail=True)
+    def requeue(self, request: Request, pk: str) -> Response:
+        """Queue the time left after a termination or interruption, as a new allocation."""
+        return show(self, queue.requeue_allocation(actor_of(request), self.get_object()), 201)
+
+    @act(ReasonSerializer)
+    def stop(self, actor: Person, allocation: Allocation, reason: str) -> None:
+        """Stop it, or take it out of the queue. For sysadmins, with a reason."""
+        allocations.stop_allocation(actor, allocation, reason)
+
+    @act(ReasonSerializer)
+    def force_release(self, actor: Person, allocation: Allocation, reason: str) -> None:
+        """End a stop that was never seen to take effect. For sysadmins, with a reason."""
+        allocations.force_release(actor, allocation, reason)
+
+    @act(ReasonSerializer)
+    def resume(self, actor: Person, allocation: Allocation, reason: str) -> None:
+        """Resume it after a pause. For sysadmins."""
+        allocations.resume_allocation(actor, allocation, reason)
+
+    @act(shapes.ExemptionSerializer)
+    def exempt(self, actor: Person, allocation: Allocation, **values: Any) -> None:
+        """Exempt it from the idle rule until a time. For sysadmins, with a reason."""
+        allocations.exempt_allocation(actor, allocation, **values)
+
+    @act(ReasonSerializer)
+    def end_exemption(self, actor: Person, allocation: Allocation, reason: str) -> None:
+        """Apply the idle rule to it again. For sysadmins, with a reason."""
+        allocations.end_exemption(actor, allocation, reason)
+
+    @act(ReasonSerializer)
+    def lift_wait(self, actor: Person, allocation: Allocation, reason: str) -> None:
+        """Lift the wait that its termination put on its requester. For sysadmins, with a reason."""
+        allocations.lift_wait(actor, allocation, reason)
+
+    @act(shapes.AdvanceSerializer)
+    def advance(self, actor: Person, allocation: Allocation, **values: Any) -> None:
+        """Give it precedence. For coordinators and sysadmins, with a reason, after a preview."""
+        queue.advance_allocation(actor, allocation, **values)
+
+    @act(shapes.PostponementSerializer)
+    def postpone(self, actor: Person, allocation: Allocation, **values: Any) -> None:
+        """Start it later. For coordinators and sysadmins, with a reason, after a preview."""
+        queue.postpone_allocation(actor, allocation, **values)
+
+    @act(shapes.ExtraTimeSerializer)
+    def extend(self, actor: Person, allocation: Allocation, **values: Any) -> None:
+        """Add hours, unasked and at any time. For sysadmins, with a reason."""
+        extensions.extend_allocation(actor, allocation, **values)
+
+    @extend_schema(responses=shapes.LongestExtensionSerializer)
+    @action(detail=True, url_path="longest-extension")
+    def longest_extension(self, request: Request, pk: str) -> Response:
+        """How much more time a running allocation could ask for, and by when."""
+        allocation, policy = self.get_object(), Policy.current()
+        if not allocation.is_running:
+            raise Refused(_("Only a running allocation can be extended."))
+        snapshot = take_snapshot(policy, timezone.now())
+        longest = {
+            "hours": extensions.longest_extension(allocation, snapshot, policy),
+            "ask_by": extensions.last_moment_to_ask(allocation, policy),
+        }
+        return Response(shapes.LongestExtensionSerializer(longest).data)
+
+    @extend_schema(responses=DecisionSerializer(many=True), filters=False)
+    @action(detail=True)
+    def decisions(self, request: Request, pk: str) -> Response:
+        """What has been decided about it, newest first."""
+        return decisions_about(self, self.get_object())
+
+
+def _entry(
+    request: Request, form: type[shapes.EntrySerializer], *terms: str
+) -> tuple[Allocation, dict[str, Any]]:
+    """The unsaved allocation, and the terms on which it is entered."""
+    require(actor_of(request).is_sysadmin)  # before a 400 tells who has an account
+    values = read(request.data, form)
+    given = {name: values.pop(name) for name in (*terms, "reason", "confirmed")}
+    return Allocation(duration=from_hours(values.pop("hours")), **values), given

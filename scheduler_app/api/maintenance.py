@@ -1,0 +1,94 @@
+"""Maintenance windows."""
+
+import django_filters
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core.api.fields import Moment
+from cluster_portal.core.api.filters import MomentFilter
+from cluster_portal.core.api.views import (
+    ID,
+    ConfirmedSerializer,
+    DecidingSerializer,
+    act,
+    actor_of,
+    read,
+    show,
+)
+from cluster_portal.core.models import Person
+from scheduler_app.maintenance import cancel_maintenance, schedule_maintenance
+from scheduler_app.models import Allocation, MaintenanceWindow
+from scheduler_app.models.maintenance import WindowQuerySet
+
+from .fields import NodeName
+
+
+class MaintenanceWindowSerializer(serializers.ModelSerializer):
+    nodes = NodeName(many=True, read_only=True)
+    under_way = serializers.BooleanField(source="is_under_way")
+    affected = serializers.PrimaryKeyRelatedField[Allocation](
+        many=True, read_only=True, help_text="The affected allocations that you may see."
+    )
+
+    class Meta:
+        model = MaintenanceWindow
+        fields = [
+            *["id", "nodes", "starts_at", "ends_at", "reason"],
+            *["under_way", "cancelled_at", "affected"],
+        ]
+
+
+class WindowTermsSerializer(ConfirmedSerializer):
+    nodes = NodeName(many=True)
+    starts_at = Moment()
+    ends_at = Moment()
+    reason = serializers.CharField(help_text="Everyone reads it, visitors too.")
+
+
+class WindowFilter(django_filters.FilterSet):
+    node = django_filters.CharFilter("nodes__name")
+    ahead = django_filters.BooleanFilter(method="by_ahead", help_text="Under way or still to come.")
+    since = MomentFilter("ends_at", "gt", help_text="It ends after this.")
+    until = MomentFilter("starts_at", "lt", help_text="It starts before this.")
+
+    def by_ahead(self, windows: WindowQuerySet, _name: str, wanted: bool) -> WindowQuerySet:
+        ahead = windows.ahead(timezone.now())
+        return ahead if wanted else windows.exclude(pk__in=ahead)
+
+
+class MaintenanceViewSet(viewsets.ReadOnlyModelViewSet):
+    """Maintenance windows, by their start. Everyone reads them."""
+
+    queryset = MaintenanceWindow.objects.none()
+    serializer_class = MaintenanceWindowSerializer
+    filterset_class = WindowFilter
+    lookup_value_regex = ID
+
+    def get_queryset(self) -> QuerySet[MaintenanceWindow]:
+        visible = Allocation.objects.visible_to(actor_of(self.request))
+        affected = Prefetch("affected", visible)
+        return MaintenanceWindow.objects.prefetch_related("nodes", affected)
+
+    @extend_schema(request=WindowTermsSerializer)
+    def create(self, request: Request) -> Response:
+        """Schedule a window. For sysadmins, after a preview if anyone is affected."""
+        terms = read(request.data, WindowTermsSerializer)
+        return show(self, schedule_maintenance(actor_of(request), **terms), 201)
+
+    @extend_schema(request=WindowTermsSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Change a window. For sysadmins, after a preview if anyone is affected."""
+        window = self.get_object()
+        kept = {name: getattr(window, name) for name in ("starts_at", "ends_at", "reason")}
+        changes = read(request.data, WindowTermsSerializer, partial=True)
+        terms = kept | {"nodes": window.nodes.all()} | changes
+        return show(self, schedule_maintenance(actor_of(request), window=window, **terms))
+
+    @act(DecidingSerializer)
+    def cancel(self, actor: Person, window: MaintenanceWindow, reason: str, confirmed: str) -> None:
+        """Call it off. One that is under way ends now. For sysadmins."""
+        cancel_maintenance(actor, window, reason, confirmed)

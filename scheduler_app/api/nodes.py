@@ -1,0 +1,187 @@
+"""Nodes. Everyone reads their hardware and counts, and only staff what runs there."""
+
+from functools import cached_property
+from typing import Any
+
+import django_filters
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from cluster_portal.core.acts import require
+from cluster_portal.core.api.fields import LARGEST
+from cluster_portal.core.api.views import (
+    ID,
+    DecidingSerializer,
+    ReasonSerializer,
+    act,
+    actor_of,
+    read,
+    show,
+)
+from cluster_portal.core.models import Person, Policy
+from scheduler_app import inventory, maintenance
+from scheduler_app.models import Gpu, Node
+from scheduler_app.occupancy import Counts, node_counts
+
+
+class GpuProcessSerializer(serializers.Serializer):
+    pid = serializers.IntegerField()
+    user = serializers.CharField()
+    protected = serializers.BooleanField(help_text="It is never signalled.")
+    stopped = serializers.BooleanField()
+    memory_mib = serializers.IntegerField(allow_null=True)
+
+
+class GpuSerializer(serializers.ModelSerializer):
+    processes = GpuProcessSerializer(
+        many=True, allow_null=True, help_text="Null: the listing failed, which is not an empty one."
+    )
+
+    class Meta:
+        model = Gpu
+        fields = [
+            *["uuid", "index", "name", "status", "memory_mib"],
+            *["fault", "observed_at", "processes"],
+        ]
+
+
+class NodeDetailsSerializer(serializers.Serializer):
+    hostname = serializers.CharField()
+    driver = serializers.CharField()
+    fault = serializers.CharField()
+    worker_user = serializers.CharField()
+    signals_everyone = serializers.BooleanField()
+    out_of_service_reason = serializers.CharField()
+    gpus = GpuSerializer(many=True)
+
+
+class CountsSerializer(serializers.Serializer):
+    """A node's confirmed GPUs."""
+
+    total = serializers.IntegerField()
+    free = serializers.IntegerField()
+    held = serializers.IntegerField(help_text="By an allocation.")
+    occupied = serializers.IntegerField(help_text="In use with no allocation.")
+    unavailable = serializers.IntegerField(help_text="Unread, in maintenance or out of service.")
+
+
+class NodeSerializer(serializers.ModelSerializer):
+    gpus = serializers.SerializerMethodField()
+    enforced = serializers.BooleanField()
+    details = serializers.SerializerMethodField(help_text="For sysadmins and coordinators only.")
+
+    class Meta:
+        model = Node
+        fields = [
+            *["id", "name", "gpu_model", "vram_gb", "cpus", "ram_gb", "storage_gb", "exclusive"],
+            *["gpus", "enforced", "seen_at", "out_of_service_since", "details"],
+        ]
+
+    @cached_property
+    def counts(self) -> dict[Node, Counts]:
+        """Once for a whole list, whose rows share this serializer."""
+        return node_counts(Policy.current(), timezone.now())
+
+    @extend_schema_field(CountsSerializer)
+    def get_gpus(self, node: Node) -> Any:
+        return CountsSerializer(self.counts.get(node, Counts())).data
+
+    @extend_schema_field(NodeDetailsSerializer(allow_null=True))
+    def get_details(self, node: Node) -> Any:
+        is_staff = actor_of(self.context["request"]).is_staff
+        return NodeDetailsSerializer(node).data if is_staff else None
+
+
+class NewNodeSerializer(serializers.ModelSerializer):
+    """Cores and RAM that are left out come from the node's first report."""
+
+    class Meta:
+        model = Node
+        fields = ["name", "exclusive", "cpus", "ram_gb", "storage_gb"]
+        extra_kwargs = {name: {"max_value": LARGEST} for name in ("cpus", "ram_gb", "storage_gb")}
+
+
+class ConfirmGpusSerializer(serializers.Serializer):
+    uuid = serializers.CharField(
+        default=None, allow_null=True, help_text="Only this GPU, which may be a retired one."
+    )
+
+
+class RetireGpuSerializer(ReasonSerializer):
+    uuid = serializers.CharField()
+
+
+class EnforcementSerializer(ReasonSerializer):
+    enforced = serializers.BooleanField()
+
+
+class NodeTokenSerializer(serializers.Serializer):
+    token = serializers.CharField(help_text="It is shown only this once.")
+
+
+class NodeFilter(django_filters.FilterSet):
+    name = django_filters.CharFilter()
+    gpu_model = django_filters.CharFilter(lookup_expr="iexact", max_length=60)
+    in_service = django_filters.BooleanFilter("out_of_service_since", "isnull")
+
+
+class NodeViewSet(viewsets.ReadOnlyModelViewSet):
+    """The cluster's nodes, by name. Everyone reads them."""
+
+    queryset = Node.objects.none()
+    serializer_class = NodeSerializer
+    filterset_class = NodeFilter
+    lookup_value_regex = ID
+
+    def get_queryset(self) -> QuerySet[Node]:
+        return Node.objects.prefetch_related("gpus")
+
+    @extend_schema(request=NewNodeSerializer)
+    def create(self, request: Request) -> Response:
+        """Add a node. Its worker's reports then bring its GPUs. For sysadmins."""
+        require(actor_of(request).is_sysadmin)
+        return show(self, Node.objects.create(**read(request.data, NewNodeSerializer)), 201)
+
+    @extend_schema(request=None, responses=NodeTokenSerializer)
+    @action(["post"], detail=True, url_path="issue-token")
+    def issue_token(self, request: Request, pk: str) -> Response:
+        """Make a token for its worker, in place of the last. For sysadmins."""
+        token = inventory.issue_token(actor_of(request), self.get_object())
+        return Response({"token": token}, headers={"Cache-Control": "no-store"})
+
+    @act()
+    def revoke_token(self, actor: Person, node: Node) -> None:
+        """Stop taking its worker's reports. For sysadmins."""
+        inventory.revoke_token(actor, node)
+
+    @act(ConfirmGpusSerializer)
+    def confirm_gpus(self, actor: Person, node: Node, uuid: str | None) -> None:
+        """Let the queue use its discovered GPUs. For sysadmins."""
+        only = get_object_or_404(node.gpus, uuid=uuid) if uuid else None
+        inventory.confirm_gpus(actor, node, only)
+
+    @act(RetireGpuSerializer)
+    def retire_gpu(self, actor: Person, node: Node, uuid: str, reason: str) -> None:
+        """Take one GPU away from the queue. For sysadmins."""
+        inventory.retire_gpu(actor, get_object_or_404(node.gpus, uuid=uuid), reason)
+
+    @act(EnforcementSerializer)
+    def set_enforcement(self, actor: Person, node: Node, enforced: bool, reason: str) -> None:
+        """Say whether processes there may be paused and stopped. For sysadmins."""
+        inventory.set_enforcement(actor, node, enforced, reason)
+
+    @act(DecidingSerializer)
+    def take_out_of_service(self, actor: Person, node: Node, reason: str, confirmed: str) -> None:
+        """Stop what runs there, now. For sysadmins, with a reason, after a preview."""
+        maintenance.take_out_of_service(actor, node, reason, confirmed)
+
+    @act(ReasonSerializer)
+    def return_to_service(self, actor: Person, node: Node, reason: str) -> None:
+        """Let the queue use it again. For sysadmins."""
+        maintenance.return_to_service(actor, node, reason)

@@ -1,0 +1,28 @@
+"""Adds the refusals that any operation may answer with to the OpenAPI schema."""
+
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+
+from .errors import ConflictSerializer, ProblemSerializer
+
+BY_FIELD = {"type": "object", "additionalProperties": {}}
+
+
+class SchemaWithRefusals(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        operation = super().get_operation(*args, **kwargs)
+        if operation is None:
+            return None
+        problem = self.resolve_serializer(ProblemSerializer(), "response").ref
+        conflict = self.resolve_serializer(ConflictSerializer(), "response").ref
+        for status, description, schema in [
+            ("400", "Invalid values: a list of messages for each field.", BY_FIELD),
+            ("401", "No valid token or session.", problem),
+            ("403", "You may not do this.", problem),
+            ("404", "It does not exist, or you may not see it.", problem),
+            ("409", "The present state refuses it, or it needs confirming.", conflict),
+        ]:
+            content = {"application/json": {"schema": schema}}
+            operation["responses"][status] = {"description": description, "content": content}
+        return operation

@@ -1,0 +1,69 @@
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from cluster_portal.core.models import Project
+from scheduler_app.extensions import request_extension
+from scheduler_app.maintenance import schedule_maintenance
+from tests.api import routes
+from tests.api.scene import build
+from tests.support.world import DAY
+
+
+def test_a_list_makes_as_many_queries_for_all_its_rows_as_for_one(world, api):
+    scene = build(world)
+    request_extension(world.student, scene.warning.allocation, 1, "More.")
+    schedule_maintenance(
+        world.sysadmin, [scene.node], world.now + 20 * DAY, world.now + 21 * DAY, "Again"
+    )
+    Project.objects.create(name="Second", pi=world.pi).memberships.create(person=world.teammate)
+    world.allocate(gpus=8), world.allocate(gpus=8)  # each waits for another
+    for person in (world.sysadmin, world.pi):
+        caller = api(person)
+        for method, name in sorted(routes.in_urlconf()):
+            if method == "get" and name.endswith("-list"):
+                path, made = routes.path_of(name, routes.Route(set())), []
+                for size in (1, 1000):
+                    with CaptureQueriesContext(connection) as queries:
+                        rows = caller.get(path, page_size=size)["results"]
+                    made.append(len(queries))
+                assert len(rows) > 1, name
+                assert made[0] == made[1], name
+
+
+def test_following_next_gives_every_row_once(world, api):
+    world.add_server()
+    made = [world.submit().pk for _ in range(5)]
+    student = api(world.student)
+    page, seen = {"next": "requests/?page_size=2"}, []
+    while page["next"]:
+        page = student.get(page["next"])
+        seen += [row["id"] for row in page["results"]]
+    assert seen == made[::-1]
+
+
+def test_allocations_are_filtered_by_state_node_person_time_and_words(world, api):
+    world.add_server("alpha", 1)
+    running, queued = world.allocate(title="Ice cores").pk, world.allocate(world.outsider).pk
+    admin = api(world.sysadmin)
+    assert admin.ids("allocations/", state=["active", "paused"]) == [running]
+    assert admin.ids("allocations/", node="alpha", requester="outsider") == [queued]
+    assert admin.ids("allocations/", project=world.project.pk) == [running]
+    assert admin.ids("allocations/", since="2027-03-02T12:00") == [queued]
+    assert admin.ids("allocations/", search="clinical ice") == [running]
+    assert "state" in admin.get("allocations/", 400, state="running")
+
+
+def test_the_decision_log_is_searched_within_what_the_reader_may_see(world, api):
+    world.add_server()
+    for who in (world.student, world.outsider):
+        path = f"requests/{world.submit(who).pk}/reject/"
+        api(world.sysadmin).post(path, review_note=f"Too large, {who}.")
+
+    def found(person):
+        rows = api(person).get("decisions/", search="LARGE too", act="rejected")["results"]
+        return [(row["subject_type"], row["reason"]) for row in rows]
+
+    ours, theirs = ("request", "Too large, student."), ("request", "Too large, outsider.")
+    assert found(world.coordinator) == [theirs, ours]
+    assert found(world.teammate) == [ours]
+    assert found(world.visitor) == []

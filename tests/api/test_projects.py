@@ -1,0 +1,27 @@
+from tests.support.world import COMPLETE
+
+
+def test_a_pi_adds_and_removes_a_member(world, api):
+    pi, guest = api(world.pi), api(world.person("ana.soto@uc.cl"))
+    path = f"projects/{world.project.pk}/members/ana.soto@uc.cl/"
+    assert "last day" in pi.put(path, 400, position="external")["non_field_errors"][0]
+    assert pi.put(path, position="external", ends_on="2027-12-31")["ends_on"] == "2027-12-31"
+    assert guest.get("me/")["projects"] == guest.ids("projects/") == [world.project.pk]
+    pi.delete(path)
+    assert guest.get("me/")["projects"] == []
+
+
+def test_only_those_who_manage_a_project_learn_who_has_an_account(world, api):
+    members = f"projects/{world.project.pk}/members/"
+    student = api(world.student)
+    assert student.put(members + "nobody/", 403) == student.put(members + "outsider/", 403)
+    api(world.pi).put(members + "nobody/", 404)
+
+
+def test_with_endorsement_off_a_request_goes_straight_to_the_sysadmins(world, api):
+    world.add_server()
+    api(world.pi).post(f"projects/{world.project.pk}/set-endorsement/", endorsement_required=False)
+    sent = api(world.student).post(
+        "requests/", 201, **COMPLETE, project=world.project.pk, submit=True
+    )
+    assert sent["state"] == "submitted"
