@@ -35,7 +35,6 @@ def receive_report(node: Node, report: Mapping[str, Any]) -> dict[str, Any]:
         "sample_seconds": policy.minute_seconds / 12,
         "report_seconds": policy.minute_seconds / 4,
         "valid_seconds": max(policy.minute_seconds / 2, 5),
-        "kill_seconds": policy.kill_after.total_seconds(),
         "orders": orders_for(node),
         "now": timezone.now().isoformat(),
     }

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from cluster_portal.core import outbox
 from cluster_portal.core.acts import plan_lock, record, require, require_reason
-from cluster_portal.core.models import Act, Person, Policy
+from cluster_portal.core.models import Act, Person, Policy, Project
 
 from .flow import drop_waiting_trials, endorsers, move, reread, tell_team
 from .meetings import call_off_meeting
@@ -56,7 +56,7 @@ def submit_request(actor: Person, request: GpuRequest) -> GpuRequest:
 def _submit(actor: Person, request: GpuRequest, policy: Policy, now: datetime) -> None:
     request.submitted_at = request.submitted_at or now  # answering a question costs no place
     record(actor, Act.SUBMITTED, request)
-    project = request.project
+    project = Project.objects.get(pk=request.project_id)
     if project.endorsement_required and not project.is_led_by(actor):
         move(request, RequestState.AWAITING_PI, policy, now)
         outbox.send("endorse", endorsers(request), request.get_absolute_url(), request=request)

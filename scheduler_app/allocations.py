@@ -19,7 +19,7 @@ from .planning import replan
 def release_allocation(actor: Person, allocation: Allocation, reason: str = "") -> None:
     """Give it back, or leave the queue. Doing it twice has one effect."""
     require(allocation.may_be_managed_by(actor))
-    if not allocation.project.has_member(actor):
+    if actor != allocation.requester and not allocation.project.is_led_by(actor):
         stop_allocation(actor, allocation, reason)  # someone else's is a stop, and needs a reason
         return
     with plan_lock() as (policy, now):

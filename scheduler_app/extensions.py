@@ -1,5 +1,6 @@
 """More time for a running allocation (§6)."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -17,7 +18,7 @@ from .lifecycle import tell_team
 from .limits import check_hours
 from .models import Allocation, Extension, MaintenanceWindow
 from .planning import replan, store_plan
-from .snapshot import Snapshot, seconds
+from .snapshot import Snapshot, is_unavailable, moment_at, seconds
 
 PENDING = Extension.State.PENDING
 
@@ -36,6 +37,11 @@ def longest_extension(allocation: Allocation, snapshot: Snapshot, policy: Policy
     if windows or not shares.keys() <= snapshot.nodes.keys():
         return timedelta(0)
     after = end + snapshot.cluster.gap
+    # A node that happens to be silent must not cost the team its last chance to ask.
+    now = moment_at(snapshot.cluster.now)
+    silent = {pk for pk in shares if is_unavailable(snapshot.nodes[pk], policy, now)}
+    holds = [hold for hold in snapshot.cluster.holds if hold.holder or hold.node not in silent]
+    snapshot = replace(snapshot, cluster=replace(snapshot.cluster, holds=holds))
     free = snapshot.as_it_stands(firm_only=True).free_until(shares, after) - after
     return timedelta(seconds=min(free // 900 * 900, policy.max_hours * 3600))
 
