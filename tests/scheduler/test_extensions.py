@@ -38,6 +38,12 @@ def test_23_hours_59_minutes_ahead_is_too_late(world, running):
         ask(world, running)
 
 
+def test_a_silent_node_does_not_cost_the_team_its_chance_to_ask(world, running):
+    world.servers[0].online = False
+    world.jump(HOUR)
+    assert ask(world, running).state == "pending"
+
+
 def test_a_request_needs_its_owner_a_justification_and_a_sensible_time(world, running):
     with pytest.raises(PermissionDenied):
         request_extension(world.teammate, running, Decimal(1), "Why")

@@ -118,6 +118,7 @@ def test_only_its_requester_and_its_projects_leaders_release_it(world, who):
 def test_a_sysadmins_release_of_someone_elses_is_a_stop_and_needs_a_reason(world):
     world.add_server(gpus=1)
     allocation = world.allocate()
+    world.project.memberships.create(person=world.sysadmin)  # even a teammate's
     assert "reason" in faults(release_allocation, world.sysadmin, allocation)
     release_allocation(world.sysadmin, allocation, "It floods the file server.")
     assert outcome(allocation) == ("stopping", "stopped_by_admin")

@@ -1,0 +1,135 @@
+"""Mail, against a real SMTP server on loopback."""
+
+import socket
+from email import message_from_bytes, policy
+
+import pytest
+from aiosmtpd.controller import Controller
+from icalendar import Calendar
+
+from cluster_portal.core import outbox
+from cluster_portal.core.models import Mail, Person
+from requests_app.meetings import schedule_meeting
+from tests.support.world import DAY, HOUR, MINUTE, fresh
+
+
+class Postbox:
+    def __init__(self):
+        self.received, self.replies, self.controller = [], {}, None
+        # Bound but not listening: the port stays ours, and connections to it are refused.
+        self.placeholder = socket.socket()
+        self.placeholder.bind(("127.0.0.1", 0))
+        self.port = self.placeholder.getsockname()[1]
+
+    def open(self):
+        self.placeholder.close()
+        self.controller = Controller(self, "127.0.0.1", self.port, server_hostname="localhost")
+        self.controller.start()
+
+    def close(self):
+        self.placeholder.close()
+        if self.controller:
+            self.controller.stop()
+
+    async def handle_RCPT(self, _server, _session, envelope, address, _options):
+        if address not in self.replies:
+            envelope.rcpt_tos.append(address)
+        return self.replies.get(address, "250 OK")
+
+    async def handle_DATA(self, _server, _session, envelope):
+        message = message_from_bytes(envelope.content, policy=policy.default)
+        self.received.append((envelope.rcpt_tos, message))
+        return "250 OK"
+
+
+@pytest.fixture
+def postbox(settings):
+    postbox = Postbox()
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", postbox.port
+    yield postbox
+    postbox.close()
+
+
+def states(mails):
+    return [fresh(mail).state for mail in mails]
+
+
+def test_with_the_mail_server_down_approval_succeeds_and_the_mail_leaves_on_recovery(
+    world, postbox
+):
+    world.add_server(gpus=1)
+    assert world.allocate().state == "active"
+    world.run(3 * HOUR, step=HOUR)
+    assert states(world.mails("approved")) == ["queued", "queued"]
+    assert "ConnectionRefusedError" in Mail.objects.earliest("pk").error
+
+    postbox.open()
+    world.run(10 * MINUTE, step=5 * MINUTE)
+    assert set(states(Mail.objects.all())) == {"accepted"}
+    assert len(postbox.received) == Mail.objects.count()
+    assert [to for to, message in postbox.received if "Approved" in message["Subject"]] == [
+        ["student@example.org"],
+        ["pi@example.org"],
+    ]
+
+
+def test_an_address_that_is_refused_for_now_is_retried_and_one_refused_for_good_is_not(
+    world, postbox
+):
+    postbox.open()
+    postbox.replies = {"student@example.org": "450 Try later", "pi@example.org": "550 Unknown"}
+    mails = outbox.send("test", [world.student, world.pi, world.teammate], "/")
+    outbox.deliver_due()
+    assert states(mails) == ["queued", "refused", "accepted"]
+    postbox.replies = {}
+    world.jump(MINUTE)
+    assert states(mails) == ["accepted", "refused", "accepted"]
+
+
+def test_a_mail_that_cannot_be_built_does_not_hold_up_the_others(world, postbox):
+    postbox.open()
+    nameless = "BEGIN:VCALENDAR\r\nEND:VCALENDAR\r\n"
+    mails = outbox.send("test", [world.pi], "/", nameless) + outbox.send("test", [world.pi], "/")
+    outbox.deliver_due()
+    assert states(mails) == ["queued", "accepted"]
+
+
+def test_without_a_server_or_an_address_a_mail_stays_in_the_inbox(world, settings, mailoutbox):
+    Person.objects.filter(pk=world.pi.pk).update(email="")
+    mails = outbox.send("test", [fresh(world.pi)], "/")
+    settings.MAIL_SERVER = False
+    mails += outbox.send("test", [world.student], "/")
+    world.sweep()
+    assert (states(mails), mailoutbox) == (["inbox_only", "inbox_only"], [])
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "=1+1",
+        "<b>x</b> & más",
+        "100% {{ done }} %(x)s",
+        "one\r\nBcc: spy@example.org",
+        "one\u2028two\x0bthree",
+        "a,b;c\\d\nEND:VEVENT\nATTENDEE:mailto:spy@example.org",
+    ],
+)
+def test_a_title_stays_text_in_headers_bodies_and_calendars(world, postbox, title):
+    postbox.open()
+    world.add_server(gpus=1)
+    request = world.submit(world.pi, title=title)
+    schedule_meeting(world.sysadmin, request, world.now + DAY, place=title)
+    outbox.deliver_due()
+
+    text = " ".join(title.split())
+    assert len(postbox.received) == 3
+    for recipients, message in postbox.received:
+        assert message["Subject"].endswith(text)
+        assert (recipients, message["Bcc"]) == ([message["To"]], None)
+    assert text in message.get_body().get_content()
+    (part,) = message.iter_attachments()
+    (event,) = Calendar.from_ical(part.get_content()).events
+    assert (part.get_param("method"), event["LOCATION"]) == ("REQUEST", text)
+    assert event["SUMMARY"].endswith(text)
+    assert len(event["ATTENDEE"]) == 2

@@ -1,0 +1,171 @@
+"""Every mail, written by the act that really sends it, with a missing variable an error."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from django.template import Template, Variable, VariableDoesNotExist, engines
+from django.template.context import BaseContext
+from django.templatetags.i18n import BlockTranslateNode
+from django.utils import translation
+
+from cluster_portal.core import outbox
+from cluster_portal.core.models import Mail, Person
+from requests_app import meetings, review, submission
+from requests_app.review import Review
+from scheduler_app import allocations, extensions, maintenance, queue
+from tests.support.idle import punished, warned
+from tests.support.world import COMPLETE, DAY, HOUR, MINUTE, confirm
+
+FOLDER = Path(__file__).resolve().parents[2] / "templates" / "mail"
+NOTED = Review("P2", review_note="A note.")
+
+
+class Missing(BaseException):
+    """Not an Exception, which templates and sweeps would swallow."""
+
+
+@pytest.fixture
+def rendered(monkeypatch):
+    """The templates rendered, each with its language. Lookups fail loudly, in `if` tags too."""
+    seen = set()
+    lookup, render, block = Variable._resolve_lookup, Template._render, BlockTranslateNode.render
+
+    def strict_lookup(variable, context):
+        try:
+            return lookup(variable, context)
+        except VariableDoesNotExist:
+            raise Missing(f"{variable} in {context.template_name}") from None
+
+    def strict_block(node, context: BaseContext, nested=False):
+        for name in node.render_token_list(node.singular)[1]:
+            if name not in context and name not in node.extra_context:
+                raise Missing(f"{name} in {context.template_name}")
+        return block(node, context, nested)
+
+    def noting(template, context):
+        seen.add((template.name, translation.get_language()))
+        return render(template, context)
+
+    monkeypatch.setattr(Variable, "_resolve_lookup", strict_lookup)
+    monkeypatch.setattr(BlockTranslateNode, "render", strict_block)
+    monkeypatch.setattr(Template, "_render", noting)
+    return seen
+
+
+def reviewing(world, _server):
+    values = COMPLETE | {"project": world.project}
+    request = submission.save_request(world.student, None, values, submit=True)
+    submission.return_request(world.pi, request, "Why")
+    submission.submit_request(world.student, request)
+    submission.endorse_request(world.sysadmin, request, "Why")
+    world.jump(2 * DAY)
+    meetings.schedule_meeting(world.sysadmin, request, world.now + DAY)
+    for measured in (False, True):
+        review.grant_trial(world.sysadmin, request, NOTED)
+        (world.leap if measured else world.jump)(2 * HOUR)
+        world.jump(10 * MINUTE)
+    review.request_changes(world.sysadmin, world.submit(), NOTED)
+    review.reject_request(world.sysadmin, request, NOTED)
+
+
+def queueing(world, _server):
+    running = world.allocate(hours=10)
+    first, second = world.allocate(hours=1), world.allocate(hours=1, deadline=world.now + HOUR)
+    confirm(queue.advance_allocation, world.coordinator, second, "Why")
+    confirm(queue.postpone_allocation, world.coordinator, second, world.now + DAY, "Why")
+    world.jump(HOUR)
+    allocations.release_allocation(world.pi, running)
+    allocations.release_allocation(world.pi, first)
+
+
+def extending(world, _server):
+    allocation = world.allocate(hours=48)
+
+    def ask():
+        return extensions.request_extension(world.student, allocation, Decimal(1), "Why")
+
+    extensions.grant_extension(world.sysadmin, ask())
+    extensions.deny_extension(world.sysadmin, ask(), "Why")
+    world.jump(24 * HOUR)
+    ask()
+    world.jump(24 * HOUR)
+
+
+def maintaining(world, server):
+    world.allocate(hours=100)
+    world.allocate()
+    start = world.now + 3 * DAY
+    plan = maintenance.schedule_maintenance, world.sysadmin, [server.node], start
+    window = confirm(*plan, start + HOUR, "Why")
+    confirm(*plan, start + 10 * DAY, "Why", window=window)
+    world.jump(2 * DAY)
+    world.jump(DAY)
+    maintenance.cancel_maintenance(world.sysadmin, window)
+
+
+def idling(world, _server):
+    allocation = warned(world)
+    world.leap(HOUR)
+    world.use(allocation, 100)
+    world.leap(3 * MINUTE)
+    allocations.exempt_allocation(world.sysadmin, allocation, world.now + DAY, "Why")
+    allocations.end_exemption(world.sysadmin, allocation, "Why")
+    world.use(allocation, 0)
+    world.leap(241 * MINUTE)
+    world.leap(2 * HOUR)
+    allocations.lift_wait(world.sysadmin, allocation, "Why")
+
+
+def pausing(world, _server):
+    world.set_policy(idle_action="pause")
+    allocation = punished(world)
+    allocations.resume_allocation(world.sysadmin, allocation)
+    world.run(2 * MINUTE)
+
+
+def going_wrong(world, server):
+    world.set_policy(idle_action="warn_only")
+    Person.objects.filter(pk__in=[world.student.pk, world.pi.pk]).update(email="")
+    allocation = warned(world, hours=100)
+    server.cards[0].processes.clear()
+    world.jump(30 * MINUTE)
+    world.jump(DAY)
+    other = world.add_server("beta", gpus=2)
+    world.allocate(world.outsider)
+    world.allocate()
+    other.launch(other.cards, "student")
+    world.work(allocation)
+    server.obeys = False
+    allocations.stop_allocation(world.sysadmin, allocation, "Why")
+    world.jump(10 * MINUTE)
+    outbox.tell_sysadmins("test", "/")
+
+
+@pytest.mark.parametrize("language", ["es", "en"])
+def test_every_mail_renders_from_its_real_context(world, rendered, language):
+    Person.objects.update(language=language)
+    for person in vars(world).values():
+        if isinstance(person, Person):
+            person.language = language
+    world.project.refresh_from_db()
+    server = world.add_server(gpus=1)
+    for story in (reviewing, queueing, extending, maintaining, idling, pausing, going_wrong):
+        story(world, server)
+        for allocation in world.project.allocations.live():
+            allocations.release_allocation(world.pi, allocation)
+        world.run(10 * MINUTE, step=5 * MINUTE)
+
+    assert rendered == {(f"mail/{file.name}", language) for file in FOLDER.iterdir()}
+    for mail in Mail.objects.all():
+        assert mail.subject and mail.body and mail.link.startswith("/"), mail.kind
+        assert not any(trace in mail.subject + mail.body for trace in ("None", "{", "—")), mail.body
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["{{ a.b }}", "{% if b %}{% endif %}", "{% blocktranslate %}{{ b }}{% endblocktranslate %}"],
+)
+def test_the_check_above_does_notice_a_missing_variable(rendered, source):
+    with pytest.raises(Missing):
+        engines["mail"].from_string(source).render({"a": 1})
