@@ -12,8 +12,8 @@ run: install  ## The portal, for real hardware
 
 install: .venv/installed
 
-test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+test: .venv/installed-dev  ## ARGS="-m 'not slow'" leaves out servers and browsers
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -35,6 +35,8 @@ requirements:  ## Pin the dependencies again (needs uv)
 		--extra dev -c requirements.txt -o requirements-dev.txt
 
 .venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "This needs Python 3.11 or later: name one, as in PYTHON=python3.11" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.txt -e .
 	touch $@

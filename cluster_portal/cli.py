@@ -35,10 +35,10 @@ def _require_set_up(command: str) -> None:
     import django
     from django.conf import settings
     from django.core.management import get_commands
+    from django.db import connection
 
     django.setup()
-    database = settings.DATABASES["default"]
-    missing = "sqlite" in database["ENGINE"] and not Path(database["NAME"]).exists()
+    missing = connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists()
     if missing and command in get_commands():
         sys.exit(
             f"There is no portal in {settings.DATA_DIR}. Run `cluster-portal serve` first, "

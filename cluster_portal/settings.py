@@ -104,20 +104,19 @@ TEMPLATES: list[dict[str, Any]] = [
     },
 ]
 
-DATABASES = {
+SQLITE = "django.db.backends.sqlite3"
+DATABASES: dict[str, dict[str, Any]] = {
     "default": env.db_url_config(DATABASE_URL)
     if DATABASE_URL
-    else {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_DIR / folder.DATABASE,
-        "OPTIONS": {
-            "transaction_mode": "IMMEDIATE",  # this is the plan's lock on SQLite
-            "timeout": 30,
-            "init_command": "PRAGMA journal_mode=WAL",
-        },
-    }
+    else {"ENGINE": SQLITE, "NAME": DATA_DIR / folder.DATABASE}
 }
 DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+if DATABASES["default"]["ENGINE"] == SQLITE:
+    DATABASES["default"]["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",  # this is the plan's lock on SQLite
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL",
+    }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "core.Person"

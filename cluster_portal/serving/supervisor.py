@@ -33,6 +33,7 @@ class Child:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "cluster_portal.serving.tether", *self.command],
             stdin=subprocess.PIPE,  # the tether
+            stdout=subprocess.DEVNULL,  # they log to standard error, and only chatter here
             cwd=self.cwd,
             pass_fds=self.fds,
             start_new_session=True,  # Ctrl-C is for `serve`, which stops each child once
