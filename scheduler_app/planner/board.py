@@ -1,117 +1,108 @@
-"""What is free on each node over time, indexed so that a search skips what cannot hold it."""
+"""What is free on all the nodes, indexed so that a search skips what cannot hold it."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
-from operator import add, ge, sub
 
-from .values import FOREVER, Machine, Share
+from .fit import share
+from .timeline import ALWAYS, Opening, Timeline
+from .values import FOREVER, Demand, Machine, Share
 
-# A longest span in which a share is free: (opens, GPUs free then, closes, node). In this order the
-# earliest comes first, and of those the fullest node, which keeps whole nodes for large requests.
-Opening = tuple[int, int, int, int]
-
-
-class Timeline:
-    """One node: `free[i]` holds from `times[i]` to `times[i + 1]`."""
-
-    def __init__(self, node: int, machine: Machine, now: int) -> None:
-        holders = 1 if machine.exclusive else machine.gpus
-        self.node = node
-        self.times = [now, FOREVER]
-        self.free: list[tuple[int, ...]] = [
-            (machine.gpus, machine.cpus, machine.ram_gb, machine.storage_gb, holders)
-        ]
-
-    def change(self, share: Share, start: int, end: int, take: bool) -> None:
-        start, end = max(start, self.times[0]), min(end, FOREVER)
-        if start >= end:
-            return
-        first, last = self._split(start), self._split(end)
-        for i in range(first, last):
-            self.free[i] = tuple(map(sub if take else add, self.free[i], share))
-        for i in (last, first):
-            if 0 < i < len(self.free) and self.free[i] == self.free[i - 1]:
-                del self.times[i], self.free[i]
-
-    def _split(self, moment: int) -> int:
-        i = bisect_left(self.times, moment)
-        if self.times[i] != moment:
-            self.times.insert(i, moment)
-            self.free.insert(i, self.free[i - 1])
-        return i
-
-    def openings(self, need: tuple[int, ...], start: int = 0, end: int = FOREVER) -> list[Opening]:
-        """Where `need`, a share or the first of its fields, is free between two breakpoints."""
-        found: list[Opening] = []
-        times, free, gpus = self.times, self.free, need[0]
-        opened = None
-        for i in range(max(bisect_right(times, start) - 1, 0), bisect_left(times, end)):
-            if free[i][0] >= gpus and (len(need) == 1 or all(map(ge, free[i], need))):
-                if opened is None:
-                    opened = i
-            elif opened is not None:
-                found.append((times[opened], free[opened][0], times[i], self.node))
-                opened = None
-        if opened is not None:
-            found.append((times[opened], free[opened][0], end, self.node))
-        return found
+# A busy plan is full of short gaps, which a long claim should not have to look through.
+LENGTHS = (0, 4 * 3600, 16 * 3600, 64 * 3600)
 
 
 class Index:
-    """Every opening for one number of GPUs on interchangeable nodes, sorted."""
+    """Every opening for one share on interchangeable nodes, sorted."""
 
-    def __init__(self, gpus: int, timelines: Iterable[Timeline]) -> None:
-        self.need = (gpus,)
+    def __init__(self, need: Share, timelines: Iterable[Timeline]) -> None:
+        self.need = need
         self.stale = set(timelines)
-        self._by_node: dict[int, list[Opening]] = {}
-        self._sorted: list[Opening] = []
+        self._by_node: dict[int, set[Opening]] = {}
+        self._at_least: list[list[Opening]] = [[] for _ in LENGTHS]
 
-    def current(self) -> list[Opening]:
-        for timeline in self.stale:
-            old, new = self._by_node.get(timeline.node, []), timeline.openings(self.need)
-            if old != new:
-                for opening in set(old).difference(new):
-                    del self._sorted[bisect_left(self._sorted, opening)]
-                for opening in set(new).difference(old):
-                    insort(self._sorted, opening)
-                self._by_node[timeline.node] = new
-        self.stale.clear()
-        return self._sorted
+    def openings(self, length: int) -> list[Opening]:
+        """All that last so long, and a few that do not."""
+        while self.stale:
+            timeline = self.stale.pop()
+            old, new = self._by_node.get(timeline.node, set()), set(timeline.openings(self.need))
+            for opening in old ^ new:
+                opens, _free, closes, _node = opening
+                for listed in self._at_least[: bisect_right(LENGTHS, closes - opens)]:
+                    if opening in new:
+                        insort(listed, opening)
+                    else:
+                        del listed[bisect_left(listed, opening)]
+            self._by_node[timeline.node] = new
+        return self._at_least[bisect_right(LENGTHS, length) - 1]
 
 
 class Board:
     def __init__(self, nodes: dict[int, Machine], now: int) -> None:
+        self.now = now
         self.machines = nodes
-        self.timelines = {node: Timeline(node, machine, now) for node, machine in nodes.items()}
+        self.timelines = {node: Timeline(node, machine) for node, machine in nodes.items()}
         self.pools: dict[Machine, list[Timeline]] = {}
-        for node, machine in sorted(nodes.items()):
+        for node, machine in nodes.items():
             self.pools.setdefault(machine, []).append(self.timelines[node])
-        self._indexes: dict[Machine, dict[int, Index]] = {machine: {} for machine in self.pools}
+        self._indexes: dict[Machine, dict[Share, Index]] = {machine: {} for machine in self.pools}
+        self._index_for: dict[tuple[Machine, Share], Index] = {}
 
     def change(self, node: int, share: Share, start: int, end: int, take: bool = True) -> None:
-        timeline = self.timelines[node]
-        timeline.change(share, start, end, take)
-        for index in self._indexes[self.machines[node]].values():
+        if max(start, self.now) < min(end, FOREVER):
+            start = start if start > self.now else ALWAYS
+            self.timelines[node].change(share, start, min(end, FOREVER), take)
+            self._mark_stale(self.timelines[node])
+
+    def advance(self, now: int) -> None:
+        self.now = now
+        for timeline in self.timelines.values():
+            if timeline.times[1] <= now:
+                timeline.forget_before(now)
+                self._mark_stale(timeline)
+
+    def _mark_stale(self, timeline: Timeline) -> None:
+        for index in self._indexes[self.machines[timeline.node]].values():
             index.stale.add(timeline)
 
     def openings(
-        self, machine: Machine, need: Share, length: int, floor: int, ceiling: int
+        self,
+        machine: Machine,
+        need: Share,
+        length: int,
+        floor: int,
+        before: int,
+        next_start: Callable[[int], int],
     ) -> Iterator[Opening]:
         """In order, the openings on nodes of one kind that may hold a start in that range."""
-        indexes = self._indexes[machine]
-        if need.gpus not in indexes:
-            indexes[need.gpus] = Index(need.gpus, self.pools[machine])
-        # The index knows GPUs alone. Cores, RAM or storage may open later, so those wait here.
+        index = self._index_for.get((machine, need)) or self._index(machine, need)
+        # The index may be for less than is needed. The rest may open later, so those wait here.
         narrowed: list[Opening] = []
-        soonest_end = floor + length
-        for opens, _free, closes, node in indexes[need.gpus].current():
-            if closes - opens < length or closes < soonest_end:
-                continue
-            if opens > ceiling:
+        for opening in index.openings(length):
+            opens, _free, closes, node = opening
+            if opens >= before:
                 break
-            for opening in self.timelines[node].openings(need, opens, closes):
-                heappush(narrowed, opening)
-            while narrowed and narrowed[0][0] <= opens:
+            last_start = closes - length
+            if last_start < opens or last_start < floor:
+                continue
+            if opens > floor and last_start < next_start(opens):
+                continue
+            if need == index.need:
+                yield opening
+                continue
+            for part in self.timelines[node].openings(need, opens, closes):
+                if part[2] - part[0] >= length:
+                    heappush(narrowed, part)
+            while narrowed and narrowed[0] <= opening:
                 yield heappop(narrowed)
         yield from sorted(narrowed)
+
+    def _index(self, machine: Machine, need: Share) -> Index:
+        """Two indexes serve a number of GPUs: with their usual cores and RAM, and with none."""
+        usual = share(Demand(need.gpus), machine)
+        key = usual if need.cpus >= usual.cpus and need.ram_gb >= usual.ram_gb else Share(need.gpus)
+        indexes = self._indexes[machine]
+        if key not in indexes:
+            indexes[key] = Index(key, self.pools[machine])
+        self._index_for[machine, need] = indexes[key]
+        return indexes[key]

@@ -39,9 +39,9 @@ def misfit(demand: Demand, machine: Machine, whole: bool = False) -> Misfit | No
         return wrong
     if not whole and machine.gpus < demand.gpus:
         return Misfit.GPUS
-    part = machine.gpus / demand.gpus if whole else 1
+    part = machine.gpus if whole else demand.gpus
     for kind in (Misfit.CPUS, Misfit.RAM, Misfit.STORAGE):
-        if (getattr(demand, kind) or 0) * part > getattr(machine, kind):
+        if (getattr(demand, kind) or 0) * part > getattr(machine, kind) * demand.gpus:
             return kind
     return None
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from heapq import merge
 
-from .board import Board, Opening
+from .board import Board
 from .fit import misfit, share, spans_nodes
+from .timeline import Opening
 from .values import FOREVER, Demand, Machine, Share
 
 Place = tuple[int, dict[int, Share]]  # a start, and the share of each node
@@ -30,23 +31,37 @@ class Search:
 
         Ties go to the tightest fit. On given nodes, the hardware need be free only until `cut_at`.
         """
+        board, best = self.board, None
         floor = next_start(floor)
-        best = None
         for group in self._groups_for(demand):
             if floor >= before:
                 break
-            openings = self._openings(group, only_on, length, floor, before)
+            sources: list[Iterable[Opening]]
+            if only_on:
+                sources = [
+                    board.timelines[node].openings(group[machine])
+                    for node in only_on
+                    if (machine := board.machines.get(node)) in group
+                ]
+            else:
+                sources = [
+                    board.openings(machine, need, length, floor, before, next_start)
+                    for machine, need in group.items()
+                ]
+            if not sources:
+                continue
             chosen: list[Opening] = []
             start = floor
-            for opening in openings:
+            for opening in merge(*sources) if len(sources) > 1 else sources[0]:
                 opens, _free, closes, _node = opening
-                if closes < min(max(opens, start) + length, cut_at):
-                    continue
                 if opens > start:
                     start = next_start(opens)
                 if start >= before:
                     break
-                chosen = [o for o in (*chosen, opening) if o[2] >= min(start + length, cut_at)]
+                end = min(start + length, cut_at)
+                if closes < end:
+                    continue
+                chosen = [other for other in chosen if other[2] >= end] + [opening]
                 if shares := self._enough(demand, group, chosen):
                     best, before = (start, shares), start
                     break
@@ -63,15 +78,6 @@ class Search:
                     groups.setdefault(key, {})[machine] = share(demand, machine, whole)
             self._groups[demand] = list(groups.values())
         return self._groups[demand]
-
-    def _openings(
-        self, group: Group, only_on: frozenset[int], length: int, floor: int, before: int
-    ) -> Iterable[Opening]:
-        board = self.board
-        if only_on:
-            nodes = [node for node in only_on if board.machines.get(node) in group]
-            return merge(*(board.timelines[n].openings(group[board.machines[n]]) for n in nodes))
-        return merge(*(board.openings(m, need, length, floor, before) for m, need in group.items()))
 
     def _enough(
         self, demand: Demand, group: Group, chosen: list[Opening]

@@ -1,0 +1,52 @@
+"""Why a slot starts no sooner."""
+
+from .bookings import Bookings
+from .values import Claim, Reason, Slot
+
+
+def explained(bookings: Bookings, claim: Claim, slot: Slot) -> Slot:
+    """The slot with its reason, given what is booked ahead of it."""
+    leaving = bookings.leaving(slot.shares, slot.start)
+    reason = _reason(bookings, claim, slot, follows_a_holder=bool(leaving))
+    waits_for = filter(None, leaving) if reason in (Reason.BUSY, Reason.LATE) else ()
+    return slot._replace(reason=reason, behind=min(waits_for, default=None))
+
+
+def _reason(bookings: Bookings, claim: Claim, slot: Slot, follows_a_holder: bool) -> Reason:
+    first_allowed = bookings.next_start(claim.flexibility)(max(bookings.now, claim.not_before))
+    if slot.start <= bookings.now:
+        return Reason.NOW
+    if slot.start > slot.promised:
+        return Reason.LATE
+    if claim.pinned:
+        # A window that is put over a pinned slot moves the pin with it.
+        return Reason.MAINTENANCE if _follows_maintenance(bookings, claim, slot) else Reason.PINNED
+    if slot.start == claim.not_before:
+        return Reason.NOT_BEFORE
+    if slot.start == first_allowed:
+        return Reason.HOURS
+    if claim.firm and (slot.start < first_allowed or _declines_a_sooner(bookings, claim, slot)):
+        return Reason.KEPT
+    if _follows_maintenance(bookings, claim, slot):
+        return Reason.MAINTENANCE
+    return Reason.BUSY if follows_a_holder else Reason.BUSY_THEN_HOURS
+
+
+def _declines_a_sooner(bookings: Bookings, claim: Claim, slot: Slot) -> bool:
+    if claim.start_sooner:
+        return False
+    with bookings.without(claim.id):
+        return bool(bookings.find(claim, claim.not_before, claim.flexibility, before=slot.start))
+
+
+def _follows_maintenance(bookings: Bookings, claim: Claim, slot: Slot) -> bool:
+    """It starts as soon after a window as it may, and would start sooner without it."""
+    next_start = bookings.next_start(claim.flexibility)
+    windows = bookings.windows_on(slot.shares)
+    if not any(next_start(window.end) == slot.start for window in windows):
+        return False
+    with bookings.without(claim.id, windows):
+        sooner = bookings.find(
+            claim, claim.not_before, claim.flexibility, on=slot.shares, before=slot.start
+        )
+    return sooner is not None

@@ -1,0 +1,103 @@
+"""Firm slots: when one stays, slips, changes nodes or moves up."""
+
+from cluster_portal.core.working_hours import ANY_TIME
+
+from .bookings import Bookings
+from .values import FOREVER, Claim, Slot
+
+
+def keep(bookings: Bookings, firm: list[Claim]) -> None:
+    """Firm slots stay on their nodes and in their order, slipping if the hardware is late."""
+    homeless = []
+    for claim in sorted(firm, key=lambda claim: (claim.start or FOREVER, _promise(claim))):
+        if slot := _on_its_nodes(bookings, claim):
+            bookings.book(claim.id, slot)
+        else:
+            homeless.append(claim)
+    catch_up(bookings, firm)
+    # Those that must change nodes or days take what the other firm slots leave.
+    for claim in sorted(homeless, key=_promise):
+        if slot := _elsewhere(bookings, claim):
+            bookings.book(claim.id, slot)
+
+
+def catch_up(bookings: Bookings, firm: list[Claim]) -> None:
+    """Slots that have slipped go back toward their promises, the oldest promise first."""
+    slots = bookings.slots
+    slipped = [c for c in firm if c.id in slots and slots[c.id].start > slots[c.id].promised]
+    slipped.sort(key=_promise)
+    moved = True
+    while moved:
+        moved = False
+        for claim in slipped:
+            moved |= _catch_up(bookings, claim)
+
+
+def move_up(bookings: Bookings, claim: Claim) -> bool:
+    """Only a slot that opted in, and is not pinned, starts before its promise."""
+    slot = bookings.slots.get(claim.id)
+    if not slot or claim.pinned or not claim.start_sooner or slot.start <= bookings.now:
+        return False
+    bookings.unbook(claim.id)
+    sooner = bookings.find(claim, claim.not_before, claim.flexibility, before=slot.start)
+    if sooner:
+        sooner = sooner._replace(promised=min(sooner.start, slot.promised))
+    bookings.book(claim.id, sooner or slot)
+    return sooner is not None
+
+
+def _promise(claim: Claim) -> int:
+    return FOREVER if claim.promised is None else claim.promised
+
+
+def _on_its_nodes(bookings: Bookings, claim: Claim) -> Slot | None:
+    if claim.start is None or claim.promised is None or _meets_maintenance(bookings, claim):
+        return None
+    if not claim.nodes or (claim.only_on and not claim.nodes <= claim.only_on):
+        return None
+    # A late start keeps its full time, whatever the hour. Only maintenance cuts it short.
+    floor = max(bookings.now, claim.start)
+    cut = min((w.start for w in bookings.windows_on(claim.nodes) if w.end > floor), default=FOREVER)
+    return bookings.find(claim, floor, ANY_TIME, on=claim.nodes, cut=cut, promised=claim.promised)
+
+
+def _elsewhere(bookings: Bookings, claim: Claim) -> Slot | None:
+    if claim.promised is None:
+        return bookings.find(claim, claim.not_before, claim.flexibility)
+    late = bookings.find(claim, claim.promised, ANY_TIME, promised=claim.promised)
+    on_time = late and late.start == max(bookings.now, claim.promised)
+    if on_time or not _meets_maintenance(bookings, claim):
+        return late
+    # Maintenance is announced, so this is a new plan and not a late start: the hours count again.
+    return bookings.find(claim, claim.promised, claim.flexibility)
+
+
+def _meets_maintenance(bookings: Bookings, claim: Claim) -> bool:
+    """Whether a window was put over the slot as promised, or over its late start."""
+    start, promised_end = claim.start or _promise(claim), _promise(claim) + claim.length
+    return any(
+        window.end > start and (window.start < promised_end or window.start <= start)
+        for window in bookings.windows_on(claim.nodes)
+    )
+
+
+def _catch_up(bookings: Bookings, claim: Claim) -> bool:
+    slot = bookings.slots[claim.id]
+    promised = slot.promised
+    if slot.start <= max(bookings.now, promised):
+        return False
+    bookings.unbook(claim.id)
+    sooner = bookings.find(claim, promised, ANY_TIME, before=slot.start, promised=promised)
+    if not sooner and slot.end - slot.start < claim.length:
+        # Maintenance cuts it short already, so each minute gained is a minute more to run.
+        sooner = bookings.find(
+            claim,
+            promised,
+            ANY_TIME,
+            on=slot.shares,
+            before=slot.start,
+            cut=slot.end,
+            promised=promised,
+        )
+    bookings.book(claim.id, sooner or slot)
+    return sooner is not None
