@@ -110,12 +110,12 @@ def measure(allocations: int, nodes: int) -> Iterator[str]:
     longest = max(cluster.holds, key=lambda hold: (hold.share.gpus, hold.end))
     released = replace(cluster, holds=[hold for hold in cluster.holds if hold is not longest])
     urgent = Claim(allocations + 1, Demand(32), 72 * HOUR, priority=1, submitted=NOW)
-    for name, *given in [
+    for name, changed, queued in [
         ("replan, nothing changed", cluster, claims),
         ("replan after a P1 arrival", cluster, [*claims, urgent]),
         ("replan after a release", released, claims),
     ]:
-        seconds, slots = timed(*given)
+        seconds, slots = timed(changed, queued)
         moved = sum(slots[number].start != slot.start for number, slot in first.items())
         yield f"  {name:<32}{seconds:6.2f} s   {moved:,} slots moved"
 

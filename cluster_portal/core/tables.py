@@ -52,6 +52,27 @@ class Row:
             raise TableError(f"{column} is empty", self.line)
         return cell
 
+    def number(self, column: str, unit: str = "") -> float:
+        """With a decimal point or comma, and perhaps its unit."""
+        digits = self._without(unit, column)
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
+            raise self.error(column, "may be thousands or decimals: write it without the comma")
+        if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?", digits):
+            raise self.error(column, "is not a number")
+        return float(digits.replace(",", "."))
+
+    def count(self, column: str, unit: str = "") -> int:
+        """A whole number, at least 1."""
+        if re.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+", self._without(unit, column)):
+            raise self.error(column, "must be written without a thousands mark or decimals")
+        number = self.number(column, unit)
+        if number < 1 or not number.is_integer():
+            raise self.error(column, "must be a whole number, at least 1")
+        return int(number)
+
+    def _without(self, unit: str, column: str) -> str:
+        return self.text(column).lower().removesuffix(unit.lower()).rstrip()
+
     def time(self, column: str) -> datetime:
         """A date and time of day: naive, unless the cell gives an offset."""
         cell = self.text(column)
@@ -175,6 +196,11 @@ class Table:
             if name and positions.setdefault(name, position) != position:
                 raise TableError(f"the header names {name} twice", line)
         return positions
+
+
+def as_text(cell: str) -> str:
+    """For a CSV that we write: a spreadsheet must not run a user's text as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _read(file: Path) -> list[str]:
