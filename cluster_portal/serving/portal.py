@@ -67,6 +67,7 @@ def _prepare_demo() -> None:
     from cluster_portal.demo import centre, history, story
 
     if story.is_told():
+        _progress("Simulating the time since the demo last ran…")
         history.catch_up()
     else:
         _progress("Simulating the last day and a half of a cluster…")
