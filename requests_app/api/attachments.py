@@ -32,7 +32,7 @@ class UploadView(APIView):
     def post(self, request: Request, pk: str) -> Response:
         """Attach evidence files to a request that is with its author. For that author."""
         draft = _visible(request, pk)
-        saved = save_request(actor_of(request), draft, {}, **read(request.data, UploadSerializer))
+        saved = save_request(actor_of(request), draft, {}, **read(request, UploadSerializer))
         return Response(RequestSerializer(saved).data, 201)
 
 

@@ -26,19 +26,9 @@ from cluster_portal.core.api.views import (
 )
 from cluster_portal.core.models import Person, Policy, Priority
 from monitoring_app.readings import measure, whole_run
-from requests_app import meetings, submission
+from requests_app import meetings, review, submission
 from requests_app.flow import reread
 from requests_app.models import WITH_SYSADMINS, GpuRequest, Meeting, Method, RequestState
-from requests_app.review import (
-    REVIEW_FIELDS,
-    Review,
-    allocation_for,
-    approve_request,
-    grant_trial,
-    reject_request,
-    request_changes,
-    save_review,
-)
 from scheduler_app.api.allocations import shown_to
 from scheduler_app.options import node_options
 
@@ -106,27 +96,27 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
     @act(shapes.ReviewSerializer)
     def review(self, actor: Person, request: GpuRequest, **values: Any) -> None:
         """Save the reviewer's choices without deciding. For sysadmins."""
-        save_review(actor, request, **_reviewed(request, values))
+        review.save_review(actor, request, **_reviewed(request, values))
 
     @act(shapes.ApprovalSerializer)
     def approve(self, actor: Person, request: GpuRequest, **values: Any) -> None:
         """Approve it, which queues an allocation. For sysadmins, with a `priority`."""
-        approve_request(actor, request, **_reviewed(request, values))
+        review.approve_request(actor, request, **_reviewed(request, values))
 
     @act(shapes.ReviewSerializer)
     def reject(self, actor: Person, request: GpuRequest, **values: Any) -> None:
         """Reject it. For sysadmins, with a `review_note`."""
-        reject_request(actor, request, **_reviewed(request, values))
+        review.reject_request(actor, request, **_reviewed(request, values))
 
     @act(shapes.ReviewSerializer)
     def request_changes(self, actor: Person, request: GpuRequest, **values: Any) -> None:
         """Send it back to its author. For sysadmins, with a `review_note`."""
-        request_changes(actor, request, **_reviewed(request, values))
+        review.request_changes(actor, request, **_reviewed(request, values))
 
     @act(shapes.ReviewSerializer)
     def grant_trial(self, actor: Person, request: GpuRequest, **values: Any) -> None:
         """Queue a short allocation to measure. For sysadmins, with a `priority`."""
-        grant_trial(actor, request, **_reviewed(request, values))
+        review.grant_trial(actor, request, **_reviewed(request, values))
 
     @act(shapes.InvitationSerializer)
     def schedule_meeting(self, actor: Person, request: GpuRequest, **values: Any) -> None:
@@ -159,7 +149,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         supposed = reread(found, WITH_SYSADMINS)
         for name, value in read_query(request, shapes.SlotChoicesSerializer).items():
             setattr(supposed, name, value)
-        options = node_options(allocation_for(supposed), Policy.current(), timezone.now())
+        options = node_options(review.allocation_for(supposed), Policy.current(), timezone.now())
         return page_of(self, options, shapes.NodeOptionSerializer)
 
     @extend_schema(responses=shapes.TrialSerializer(many=True), filters=False)
@@ -181,12 +171,12 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
 
 
 def _save(request: Request, draft: GpuRequest | None) -> GpuRequest:
-    values = read(request.data, shapes.RequestSerializer, partial=draft is not None)
+    values = read(request, shapes.RequestSerializer, partial=draft is not None)
     submit = values.pop("submit", False)
     return submission.save_request(actor_of(request), draft, values, submit=submit)
 
 
 def _reviewed(request: GpuRequest, values: dict[str, Any]) -> dict[str, Any]:
     """A review act's arguments. A choice that was left out keeps its saved value."""
-    choices = {name: values.pop(name, getattr(request, name)) for name in REVIEW_FIELDS}
-    return {"review": Review(**choices), **values}
+    choices = {name: values.pop(name, getattr(request, name)) for name in review.REVIEW_FIELDS}
+    return {"review": review.Review(**choices), **values}

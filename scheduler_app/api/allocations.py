@@ -166,6 +166,6 @@ def _entry(
 ) -> tuple[Allocation, dict[str, Any]]:
     """The unsaved allocation, and the terms on which it is entered."""
     require(actor_of(request).is_sysadmin)  # before a 400 tells who has an account
-    values = read(request.data, form)
+    values = read(request, form)
     given = {name: values.pop(name) for name in (*terms, "reason", "confirmed")}
     return Allocation(duration=from_hours(values.pop("hours")), **values), given

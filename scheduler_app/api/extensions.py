@@ -72,7 +72,7 @@ class ExtensionViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=NewExtensionSerializer)
     def create(self, request: Request) -> Response:
         """Ask for more time. For the allocation's requester, the PI or a deputy."""
-        actor, values = actor_of(request), read(request.data, NewExtensionSerializer)
+        actor, values = actor_of(request), read(request, NewExtensionSerializer)
         visible = Allocation.objects.visible_to(actor)
         allocation = get_object_or_404(visible, pk=values.pop("allocation"))
         return show(self, extensions.request_extension(actor, allocation, **values), 201)

@@ -70,13 +70,13 @@ class MaintenanceViewSet(viewsets.ReadOnlyModelViewSet):
 
     def get_queryset(self) -> QuerySet[MaintenanceWindow]:
         visible = Allocation.objects.visible_to(actor_of(self.request))
-        affected = Prefetch("affected", visible)
-        return MaintenanceWindow.objects.prefetch_related("nodes", affected)
+        windows: QuerySet[MaintenanceWindow] = MaintenanceWindow.objects.all()
+        return windows.prefetch_related("nodes", Prefetch("affected", visible))
 
     @extend_schema(request=WindowTermsSerializer)
     def create(self, request: Request) -> Response:
         """Schedule a window. For sysadmins, after a preview if anyone is affected."""
-        terms = read(request.data, WindowTermsSerializer)
+        terms = read(request, WindowTermsSerializer)
         return show(self, schedule_maintenance(actor_of(request), **terms), 201)
 
     @extend_schema(request=WindowTermsSerializer)
@@ -84,7 +84,7 @@ class MaintenanceViewSet(viewsets.ReadOnlyModelViewSet):
         """Change a window. For sysadmins, after a preview if anyone is affected."""
         window = self.get_object()
         kept = {name: getattr(window, name) for name in ("starts_at", "ends_at", "reason")}
-        changes = read(request.data, WindowTermsSerializer, partial=True)
+        changes = read(request, WindowTermsSerializer, partial=True)
         terms = kept | {"nodes": window.nodes.all()} | changes
         return show(self, schedule_maintenance(actor_of(request), window=window, **terms))
 

@@ -146,7 +146,7 @@ class NodeViewSet(viewsets.ReadOnlyModelViewSet):
     def create(self, request: Request) -> Response:
         """Add a node. Its worker's reports then bring its GPUs. For sysadmins."""
         require(actor_of(request).is_sysadmin)
-        return show(self, Node.objects.create(**read(request.data, NewNodeSerializer)), 201)
+        return show(self, Node.objects.create(**read(request, NewNodeSerializer)), 201)
 
     @extend_schema(request=None, responses=NodeTokenSerializer)
     @action(["post"], detail=True, url_path="issue-token")

@@ -11,21 +11,13 @@ from requests_app.meetings import schedule_meeting
 from requests_app.review import Review, grant_trial
 from requests_app.submission import save_request
 from scheduler_app.allocations import exempt_allocation, release_allocation
-from scheduler_app.displacement import Unconfirmed
 from scheduler_app.extensions import request_extension
 from scheduler_app.maintenance import schedule_maintenance, take_out_of_service
-from tests.support.world import COMPLETE, DAY, HOUR, MINUTE, Server
+from tests.support.world import COMPLETE, DAY, HOUR, MINUTE, Server, confirm
 
 
 def evidence(name="loss.txt", content=b"LoRA stalls at 2.1"):
     return SimpleUploadedFile(name, content)
-
-
-def confirming(act, *args):
-    try:
-        return act(*args)
-    except Unconfirmed as preview:
-        return act(*args, confirmed=preview.fingerprint)
 
 
 def idle(world, who=None, action="terminate", minutes=6):
@@ -60,14 +52,14 @@ def build(world):
 
     beta, deaf = world.add_server("beta", 1), world.add_server("deaf", 1)
     scene.interrupted = world.allocate(node=beta.node)
-    confirming(take_out_of_service, admin, beta.node, "A fan failed.")
+    confirm(take_out_of_service, admin, beta.node, "A fan failed.")
     scene.stuck, deaf.obeys = world.allocate(node=deaf.node), False
     world.work(scene.stuck)
     release_allocation(world.student, scene.stuck)
     scene.warning = idle(world, action="warn_only", minutes=11).warnings.get()
 
     scene.queued = world.allocate(earliest_start=world.now + 2 * HOUR)
-    scene.window = confirming(
+    scene.window = confirm(
         schedule_maintenance,
         admin,
         [alpha.node],

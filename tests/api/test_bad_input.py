@@ -79,6 +79,13 @@ def test_a_body_that_cannot_be_read_is_refused_in_json(world, api, text, status)
     assert (response.status_code, response.json().keys()) == (status, {"code", "detail"})
 
 
+def test_a_chunked_body_is_refused_and_not_taken_for_an_empty_one(world, api):
+    world.add_server()
+    path = f"/api/v1/requests/{world.submit().pk}/withdraw/"
+    response = api(world.student).client.generic("POST", path, HTTP_TRANSFER_ENCODING="chunked")
+    assert (response.status_code, response.json()["code"]) == (400, "parse_error")
+
+
 def test_an_id_too_large_for_the_database_is_not_found(world, api):
     for pk in (10**17, HUGE):
         assert api(world.sysadmin).send("get", f"allocations/{pk}/").status_code == 404

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from rest_framework import serializers
 
 LARGEST = 2**31 - 1  # that every database's integer column holds
-YEARS = range(2000, 2100)
+YEARS = range(2000, 2200)
 
 
 def read_moment(text: object) -> datetime:

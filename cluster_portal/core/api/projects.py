@@ -78,7 +78,7 @@ class ProjectViewSet(viewsets.ReadOnlyModelViewSet):
         actor, project = actor_of(request), self.get_object()
         require(projects.may_manage(actor, project))  # before a 404 tells who has an account
         person = get_object_or_404(Person, username=username)
-        terms = read(request.data, MemberSerializer)
+        terms = read(request, MemberSerializer)
         return Response(MemberSerializer(projects.set_member(actor, project, person, **terms)).data)
 
     @extend_schema(parameters=[USERNAME])

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
+from rest_framework.exceptions import ParseError
 from rest_framework.generics import GenericAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -38,11 +39,16 @@ def actor_of(request: Request) -> Person:
     return request.user
 
 
-def read(data: Any, form: type[serializers.Serializer], partial: bool = False) -> dict[str, Any]:
+def read(
+    request: Request, form: type[serializers.Serializer], partial: bool = False
+) -> dict[str, Any]:
     """The valid values. A misspelt name is refused, or the act would be done without it."""
-    serializer = form(data=data, partial=partial)
+    if "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
+        # Django reads a chunked body as an empty one.
+        raise ParseError(_("Send the body with its Content-Length."))
+    serializer = form(data=request.data, partial=partial)
     serializer.is_valid(raise_exception=True)
-    if unknown := sorted(data.keys() - serializer.fields.keys()):
+    if unknown := sorted(request.data.keys() - serializer.fields.keys()):
         raise serializers.ValidationError(dict.fromkeys(unknown, (_("There is no such field."),)))
     return dict(serializer.validated_data)
 
@@ -69,7 +75,7 @@ def act(form: type[serializers.Serializer] | None = None) -> Callable[[Callable[
         @wraps(method)
         def post(view: GenericAPIView, request: Request, pk: str) -> Response:
             row = view.get_object()
-            values = read(request.data, form or serializers.Serializer)
+            values = read(request, form or serializers.Serializer)
             method(view, actor_of(request), row, **values)
             return show(view, row)
 
