@@ -14,7 +14,7 @@ from django.utils.translation import gettext_lazy as _
 
 from cluster_portal.core.actions import Action, attempt, offered
 from cluster_portal.core.acts import require
-from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
+from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge, titled
 from cluster_portal.core.fields import PortalForm
 from cluster_portal.core.formats import hours, when
 from cluster_portal.core.models import Policy, Priority
@@ -75,18 +75,21 @@ MEETING_ACTIONS = {
 @admin.register(GpuRequest)
 class RequestAdmin(ReadOnlyAdmin):
     buttons = MEETING_ACTIONS
-    list_display = ["name", "project", "requester", "asked", "status", "priority", "submitted_at"]
+    list_display = ["name", "asked", "status", "priority", "submitted_at"]
     list_filter = ["state", "priority", "method", "project"]
     search_fields = ["title", "project__name", "requester__name", "requester__username"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[GpuRequest]:
+        return GpuRequest.objects.for_lists()
+
+    def get_ordering(self, request: HttpRequest) -> list[Any]:
         """What awaits a sysadmin comes first, oldest on top."""
         waiting = Case(When(state__in=WITH_SYSADMINS, then=F("submitted_at")))
-        return GpuRequest.objects.for_lists().order_by(waiting.asc(nulls_last=True), "-pk")
+        return [waiting.asc(nulls_last=True), "-pk"]
 
     @admin.display(description=_("request"), ordering="pk")
     def name(self, request: GpuRequest) -> str:
-        return str(request)
+        return titled(request)
 
     @admin.display(description=_("hardware"))
     def asked(self, request: GpuRequest) -> str:
@@ -116,7 +119,7 @@ class RequestAdmin(ReadOnlyAdmin):
             context |= _choices(gpu_request, form)
         return render(request, "admin/review.html", context)
 
-    def _decide(self, request: Any, gpu_request: GpuRequest, form: ReviewForm) -> Any:
+    def _decide(self, request: Any, gpu_request: GpuRequest, form: ReviewForm) -> HttpResponse | None:
         confirmed = request.POST.get("confirmed", "")
         decision = "approve" if confirmed else request.POST.get("decision")
         act, done = DECISIONS.get(decision, DECISIONS["save"])

@@ -45,7 +45,7 @@ class ManyFilesField(forms.FileField):
         return [clean_one(file) for file in data or []]
 
 
-def form_field(field: models.Field, **options: Any) -> forms.Field | None:
+def form_field(field: models.Field, **options: Any) -> Any:
     options["help_text"] = HINTS.get(field.name, "")
     if isinstance(field, models.DateTimeField):
         return MomentField(label=capfirst(field.verbose_name), required=False, **options)
@@ -57,13 +57,11 @@ def form_field(field: models.Field, **options: Any) -> forms.Field | None:
 
 
 class RequestForm(PortalForm):
-    files = ManyFilesField(label=_("Evidence files"), required=False)  # type: ignore[assignment]
+    """Not a ModelForm, which would validate and change the request by rules of its own."""
 
     def __init__(self, person: Person, request: GpuRequest, *args: Any) -> None:
-        self.base_fields = self.base_fields | forms.fields_for_model(
-            GpuRequest, FIELDS, formfield_callback=form_field
-        )
         super().__init__(*args, initial=forms.model_to_dict(request, FIELDS))
+        self.fields = forms.fields_for_model(GpuRequest, FIELDS, formfield_callback=form_field)
         projects = Project.objects.with_member(person)
         self.fields["project"] = forms.ModelChoiceField(projects, label=_("Project"))
         if len(projects) == 1:
@@ -73,6 +71,10 @@ class RequestForm(PortalForm):
             choices=[("", _("Any with enough VRAM")), *((m, m) for m in sorted(models) if m)]
         )
         limits = {"count": MAX_FILES, "size": MAX_FILE_MB}
-        self.fields["files"].help_text = _("Up to %(count)s files of %(size)s MB each.") % limits
+        self.fields["files"] = ManyFilesField(
+            label=_("Evidence files"),
+            required=False,
+            help_text=_("Up to %(count)s files of %(size)s MB each.") % limits,
+        )
         for name in [*NEEDED_TO_SUBMIT, "evidence"]:
             self.fields[name].widget.attrs["aria-required"] = "true"

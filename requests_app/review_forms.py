@@ -6,7 +6,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from cluster_portal.core.fields import HoursField, MomentField, PortalForm
-from cluster_portal.core.models import Priority
+from cluster_portal.core.models import Decision, Priority
 from scheduler_app.models import Node
 
 from .models import GpuRequest
@@ -39,7 +39,11 @@ class ReviewForm(PortalForm):
     )
 
     def __init__(self, request: GpuRequest, data: Any) -> None:
-        super().__init__(data, initial=forms.model_to_dict(request, [*REVIEW_FIELDS, "revision"]))
+        initial = forms.model_to_dict(request, [*REVIEW_FIELDS, "revision"])
+        # A note that went out with an earlier decision is in the history, and is not sent again.
+        if Decision.objects.about(request).filter(reason=request.review_note.strip()).exists():
+            initial["review_note"] = ""
+        super().__init__(data, initial=initial)
 
     @property
     def review(self) -> Review:

@@ -90,8 +90,8 @@ def rows(
     )
     taken: dict[int, dict[int, datetime]] = defaultdict(dict)  # until when, by node and lane
     for placement in placements:
-        allocation, row, end = placement.allocation, laid[placement.node_id], placement.until
-        start = allocation.starts_at
+        allocation, row = placement.allocation, laid[placement.node_id]
+        start, end = allocation.starts_at, allocation.stopped_at or allocation.ends_at
         assert start and end
         free = [lane for lane in range(row.gpus) if taken[row.node.pk].get(lane, start) <= start]
         mine = allocation.project_id in ours

@@ -1,4 +1,4 @@
-"""Buttons that call an act, in the pages and in the admin: who sees each, and what it asks first."""
+"""Buttons that call an act, in the pages and the admin: who sees each, and what it asks first."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

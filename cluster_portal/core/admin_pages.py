@@ -17,12 +17,18 @@ def badge(kind: str, label: object) -> str:
     return format_html('<span class="badge {}">{}</span>', kind, label)
 
 
+def titled(row: Any) -> str:
+    """A request or an allocation, with whose it is beneath."""
+    return format_html("{}<small>{} · {}</small>", row, row.project, row.requester)
+
+
 class ReadOnlyAdmin(admin.ModelAdmin):
     """Rows that change only through acts, which its `buttons` call."""
 
     buttons: Mapping[str, Action] = {}
     actions = None
     list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

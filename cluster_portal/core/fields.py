@@ -22,6 +22,10 @@ class MomentField(forms.Field):
     widget = forms.DateTimeInput({"type": "datetime-local"}, format=TYPED)
     stored: datetime | None = None
 
+    def get_bound_field(self, form: forms.BaseForm, field_name: str) -> forms.BoundField:
+        self.stored = form.initial.get(field_name)
+        return super().get_bound_field(form, field_name)
+
     def prepare_value(self, value: Any) -> Any:
         return timezone.localtime(value).strftime(TYPED) if isinstance(value, datetime) else value
 
@@ -81,7 +85,8 @@ class SpanField(forms.Field):
 
 class HoursField(forms.DecimalField):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"max_digits": 6, "decimal_places": 2})
+        options.update(max_digits=6, decimal_places=2)
+        super().__init__(**options)
 
     def prepare_value(self, value: Any) -> Any:
         return f"{value.normalize():f}" if isinstance(value, Decimal) else value
@@ -100,12 +105,6 @@ class PortalForm(forms.Form):
     """It only reads what was typed. The rules are in the acts, whose errors it then shows."""
 
     preview: Exception | None = None  # of who would be affected, to be confirmed
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name, field in self.fields.items():
-            if isinstance(field, MomentField):
-                field.stored = self.initial.get(name)
 
     def show(self, error: ValidationError) -> None:
         for name, errors in error.update_error_dict({}).items():

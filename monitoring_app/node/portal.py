@@ -34,6 +34,7 @@ class Answer:
     report_by: float
     orders: list[Order]
     orders_expire: float
+    kill_seconds: float
 
 
 def read_token(file: Path) -> str:
@@ -91,4 +92,5 @@ def parse(reply: Reply, sent: float, received: float) -> Answer:
         report_by=sent + reply["report_seconds"],
         orders=list(reply["orders"]),
         orders_expire=sent + reply["valid_seconds"],
+        kill_seconds=float(reply["kill_seconds"]),
     )

@@ -21,7 +21,7 @@ Fault = Literal[
     "not_supported",
     "other",
 ]
-Action = Literal["terminate", "kill", "pause", "resume"]
+Action = Literal["terminate", "pause", "resume"]
 
 
 class Host(TypedDict):
@@ -83,4 +83,5 @@ class Reply(TypedDict):
     sample_seconds: float
     report_seconds: float  # the longest that the worker should stay quiet
     valid_seconds: float  # the orders expire this long after the report was sent
+    kill_seconds: float  # from each process's own TERM to its KILL
     orders: list[Order]

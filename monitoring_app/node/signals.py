@@ -24,7 +24,7 @@ class Signaller:
     ) -> None:
         """Act on `gpus`, a fresh reading, until `expires` on the monotonic clock.
 
-        No process is killed within `grace` seconds of its TERM.
+        A process is killed `grace` seconds after its own TERM, however late the order came.
         """
         self.terminated = {each: at for each, at in self.terminated.items() if each.is_running()}
         complaints = set()
@@ -62,12 +62,12 @@ class Signaller:
         match action:
             case "pause":
                 return [] if identity["stopped"] else [SIGSTOP]
-            case "terminate" | "kill" if terminated is None:
+            case "terminate" if terminated is None:
                 # Once only: a second TERM could interrupt the checkpoint that the first began.
                 return [SIGTERM, *wake]
-            case "kill" if terminated is not None and time.monotonic() - terminated >= grace:
+            case "terminate" if terminated is not None and time.monotonic() - terminated >= grace:
                 return [SIGKILL]
-            case "terminate" | "kill" | "resume":
+            case "terminate" | "resume":
                 return wake
         return []  # an action from a newer portal
 

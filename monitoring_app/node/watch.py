@@ -91,7 +91,7 @@ class Watch:
                 orders,
                 sample.snapshot["gpus"],
                 expires=self.answer.orders_expire,
-                grace=self.answer.minute_seconds,
+                grace=self.answer.kill_seconds,
             )
         return sample
 

@@ -155,7 +155,8 @@ TEAM_ACTIONS = {
         lambda allocation: allocation.is_running,
         PortalForm,
         _(
-            "The GPUs go to the next in the queue, and whatever your team still runs on them is stopped."
+            "The GPUs go to the next in the queue, and whatever your team still runs on them is "
+            "stopped."
         ),
         tone="danger",
     ),

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django import forms
@@ -28,7 +30,7 @@ def listing(request: PersonRequest, rows: QuerySet, states: Sequence[Any]) -> di
         rows = rows.filter(state=state)
     if text := form.cleaned_data.get("q"):
         names = ["title", "project__name", "requester__name", "requester__username"]
-        found = Q.create([(f"{name}__icontains", text) for name in names], Q.OR)
+        found = reduce(or_, (Q(**{f"{name}__icontains": text}) for name in names))
         if number := re.fullmatch(r"(?:[AS]-)?([0-9]{1,9})", text, re.IGNORECASE):
             found |= Q(pk=number[1])
         rows = rows.filter(found)

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from cluster_portal.core.actions import attempt
 from cluster_portal.core.acts import require
-from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
+from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge, titled
 from cluster_portal.core.fields import HoursField, MomentField, PortalForm, reason_field
 from cluster_portal.core.formats import from_hours
 from cluster_portal.core.models import Person, Priority, Project, Role
@@ -79,7 +79,6 @@ class QueuedForm(EntryForm):
 class AllocationAdmin(ReadOnlyAdmin):
     list_display = [
         "name",
-        "project",
         "status",
         "priority",
         "asked",
@@ -98,7 +97,7 @@ class AllocationAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("allocation"), ordering="pk")
     def name(self, allocation: Allocation) -> str:
-        return str(allocation)
+        return titled(allocation)
 
     @admin.display(description=_("state"), ordering="state")
     def status(self, allocation: Allocation) -> str:

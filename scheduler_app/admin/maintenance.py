@@ -32,6 +32,7 @@ class WindowForm(PortalForm):
 @admin.register(MaintenanceWindow)
 class MaintenanceAdmin(ReadOnlyAdmin):
     list_display = ["reason", "where", "starts_at", "ends_at", "status"]
+    ordering = ["-starts_at"]
     search_fields = ["reason", "nodes__name"]
     buttons = {
         "cancel": Action(
@@ -52,7 +53,7 @@ class MaintenanceAdmin(ReadOnlyAdmin):
     }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[MaintenanceWindow]:
-        return MaintenanceWindow.objects.prefetch_related("nodes").order_by("-starts_at")
+        return MaintenanceWindow.objects.prefetch_related("nodes")
 
     def has_add_permission(self, request: Any) -> bool:
         return bool(request.user.is_sysadmin)

@@ -194,7 +194,7 @@ class NodeAdmin(ReadOnlyAdmin):
             title=_("Join %(node)s") % {"node": node},
             node=node,
             store_token=f"(umask 077 && echo {quote(token)} > {TOKEN_FILE})",
-            start_worker=f"{WORKER} --portal {quote(settings.PORTAL_URL)} --token-file {TOKEN_FILE}",
+            start_worker=f"{WORKER} --token-file {TOKEN_FILE} --portal {quote(portal.geturl())}",
             portal_url=settings.PORTAL_URL,
             loopback=portal.hostname in ("127.0.0.1", "localhost", "::1"),
             plain_http=portal.scheme == "http",

@@ -119,6 +119,7 @@ class StandInPortal:
             "sample_seconds": 0.2,
             "report_seconds": 1,
             "valid_seconds": 60,
+            "kill_seconds": 3600,
         }
         self.orders = []
         self.status = lambda report: 200

@@ -103,7 +103,7 @@ def test_a_job_that_ignores_term_is_killed_and_others_on_its_gpu_are_not(
     until(lambda: "SIGTERM" in worker.log)
     portal.await_calls(3)
     assert job.poll() is None
-    portal.orders = [order("kill", [UUID], users=[MEMBER, "root"])]
+    portal.pace["kill_seconds"] = 0
     assert job.wait(60) == -signal.SIGKILL
     left = await_processes(portal, lambda processes: len(processes) < 3)
     assert {process["pid"] for process in left} == others

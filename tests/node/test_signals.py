@@ -19,7 +19,7 @@ from tests.support.nvml import GPU_IS_LOST, UNKNOWN
 def obey(nvml):
     signaller = Signaller()
 
-    def carry_out(action, gpus=None, expires=math.inf, grace=0, **options):
+    def carry_out(action, gpus=None, expires=math.inf, grace=3600, **options):
         orders = [order(action, nvml.uuids[:1], **options)]
         signaller.carry_out(orders, gpus or read_once(nvml)["gpus"], expires, grace)
 
@@ -39,18 +39,12 @@ def test_terminate_is_sent_once_however_often_it_is_ordered(job, obey):
         assert job.terms() == 1
 
 
-def test_kill_follows_terminate(job, obey):
-    obey("terminate")
-    obey("kill")
-    assert job.child.wait(60) == -signal.SIGKILL
-
-
-def test_a_process_that_missed_its_term_gets_it_before_any_kill(job, obey):
-    obey("kill")
+def test_kill_comes_only_after_that_processs_term_and_its_grace(job, obey):
+    obey("terminate", grace=0)
     assert job.terms() == 1
-    obey("kill", grace=3600)
+    obey("terminate", grace=3600)
     assert job.terms() == 1
-    obey("kill")
+    obey("terminate", grace=0)
     assert job.child.wait(60) == -signal.SIGKILL
 
 

@@ -79,7 +79,7 @@ def test_orders_are_carried_out_and_their_effect_reported(nvml, portal, start_wo
     until(job.terms)
     portal.await_calls(3)
     assert job.terms() == 1
-    command("kill")
+    portal.pace["kill_seconds"] = 0
     portal.next_report(lambda report: report["gpus"][0]["processes"] == [])
     assert job.child.wait(60) == -signal.SIGKILL
     assert neighbour.terms() == 0

@@ -10,15 +10,9 @@ from django.utils.html import format_html
 from cluster_portal.core import formats
 
 register = template.Library()
-for format_ in (
-    formats.when,
-    formats.brief,
-    formats.length,
-    formats.one_line,
-    formats.percent,
-    formats.hours,
-):
+for format_ in (formats.when, formats.brief, formats.one_line, formats.percent, formats.hours):
     register.filter(format_.__name__, format_)
+register.filter("duration", formats.length)  # Django has a `length` of its own
 
 
 @register.filter
