@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from cluster_portal.core.acts import plan_lock
 from cluster_portal.core.models import Policy
-from scheduler_app.backends.direct import note_stops_handed_over, orders_for
+from scheduler_app.backends.direct import orders_for
 from scheduler_app.models import Allocation, Node
 from scheduler_app.observations import follow_node, observe_gpus, observe_host
 
@@ -27,7 +27,6 @@ def receive_report(node: Node, report: Mapping[str, Any]) -> dict[str, Any]:
         if report["observed_at"] is not None and report["observed_at"] <= now:
             observe_gpus(node, report["gpus"], report["observed_at"])
         _store(node, report["readings"], policy, now)
-        note_stops_handed_over(node, now)
     follow_node(node)
     node.refresh_from_db()
     return {
@@ -35,6 +34,7 @@ def receive_report(node: Node, report: Mapping[str, Any]) -> dict[str, Any]:
         "sample_seconds": policy.minute_seconds / 12,
         "report_seconds": policy.minute_seconds / 4,
         "valid_seconds": max(policy.minute_seconds / 2, 5),
+        "kill_seconds": policy.kill_after.total_seconds(),
         "orders": orders_for(node),
         "now": timezone.now().isoformat(),
     }

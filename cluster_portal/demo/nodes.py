@@ -78,7 +78,7 @@ class SimulatedNode:
     def _obey(self, order: Order) -> None:
         for uuid in order["gpus"]:
             for process in [p for p in self.processes[uuid] if p["user"] in order["users"]]:
-                if order["action"] in ("terminate", "kill"):
+                if order["action"] == "terminate":
                     self.processes[uuid].remove(process)
                 else:
                     process["stopped"] = order["action"] == "pause"

@@ -424,7 +424,6 @@ class Migration(migrations.Migration):
                 ("cpus", models.PositiveIntegerField()),
                 ("ram_gb", models.PositiveIntegerField()),
                 ("storage_gb", models.PositiveIntegerField()),
-                ("term_sent_at", models.DateTimeField(null=True)),
                 (
                     "allocation",
                     models.ForeignKey(

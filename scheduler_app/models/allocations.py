@@ -219,7 +219,6 @@ class Placement(models.Model):
     cpus = models.PositiveIntegerField()
     ram_gb = models.PositiveIntegerField()
     storage_gb = models.PositiveIntegerField()
-    term_sent_at = models.DateTimeField(null=True)  # when this node was first told to stop it
 
     class Meta:
         ordering = ["node_id"]

@@ -135,22 +135,8 @@ def test_releasing_what_has_not_started_cancels_it(world):
     assert fresh(last).starts_at == waiting.starts_at
 
 
-def test_kill_follows_five_minutes_after_the_node_was_given_the_term(world):
-    server = world.add_server(gpus=1)
-    server.ignores_term = True
-    allocation = world.allocate()
-    world.work(allocation)
-    release_allocation(world.student, allocation)
-    server.online = False
-    world.jump(8 * MINUTE)
-    server.online = True
-
-    world.run(5 * MINUTE)
-    assert (actions(server), len(server.cards[0].processes)) == (["terminate"], 1)
-    world.run(MINUTE)
-    assert (actions(server), fresh(allocation).state) == (["kill"], "stopping")
-    world.run(MINUTE)
-    assert (actions(server), fresh(allocation).state) == ([], "ended")
+def test_a_node_is_told_how_long_to_wait_between_term_and_kill(world):
+    assert world.add_server().report()["kill_seconds"] == 300
 
 
 def test_a_stop_that_fails_is_retried_and_the_next_starts_late_with_its_place_and_full_time(world):
@@ -162,7 +148,7 @@ def test_a_stop_that_fails_is_retried_and_the_next_starts_late_with_its_place_an
     urgent = world.allocate(priority="P1", hours=1)
 
     world.run(9 * MINUTE, step=3 * MINUTE)
-    assert (actions(server), world.mails("stuck")) == (["kill"], [])
+    assert (actions(server), world.mails("stuck")) == (["terminate"], [])
     assert (fresh(first).state, fresh(second).state) == ("stopping", "starting")
     assert "late" in wait_explained(fresh(second))
     world.run(10 * MINUTE, step=5 * MINUTE)

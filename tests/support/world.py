@@ -61,7 +61,6 @@ class Server:
         self.model = model
         self.cards = [Card(f"GPU-{name}-{index}") for index in range(gpus)]
         self.online = self.obeys = True
-        self.ignores_term = False  # its processes then go only when they are killed
         self.host = {"hostname": name, "cpus": 64, "ram_gb": 512, "driver": "580"}
         self.host |= {"user": "root", "signals_everyone": True}
         self.orders = []
@@ -93,10 +92,12 @@ class Server:
             for index, card in enumerate(self.cards)
         ]
         report = {"host": self.host, "fault": "", "observed_at": timezone.now(), "gpus": gpus}
-        self.orders = receive_report(self.node, report | {"readings": readings})["orders"]
+        reply = receive_report(self.node, report | {"readings": readings})
+        self.orders = reply["orders"]
         self.node.refresh_from_db()
         for order in self.orders if self.obeys else []:
             self._obey(order)
+        return reply
 
     def _obey(self, order):
         spared = [
@@ -110,9 +111,7 @@ class Server:
                     or process in spared
                 ):
                     continue
-                if order["action"] == "terminate" and self.ignores_term:
-                    continue
-                if order["action"] in ("terminate", "kill"):
+                if order["action"] == "terminate":
                     card.processes.remove(process)
                 else:
                     process["stopped"] = order["action"] == "pause"
