@@ -119,7 +119,9 @@ class RequestAdmin(ReadOnlyAdmin):
             context |= _choices(gpu_request, form)
         return render(request, "admin/review.html", context)
 
-    def _decide(self, request: Any, gpu_request: GpuRequest, form: ReviewForm) -> HttpResponse | None:
+    def _decide(
+        self, request: Any, gpu_request: GpuRequest, form: ReviewForm
+    ) -> HttpResponse | None:
         confirmed = request.POST.get("confirmed", "")
         decision = "approve" if confirmed else request.POST.get("decision")
         act, done = DECISIONS.get(decision, DECISIONS["save"])

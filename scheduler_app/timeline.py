@@ -1,7 +1,6 @@
 """Lays out nodes against time: one lane a GPU, and a bar for each allocation's share of them."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
@@ -74,6 +73,14 @@ class Row:
     unavailable: bool
     bars: list[Bar] = field(default_factory=list)
     windows: list[tuple[str, MaintenanceWindow]] = field(default_factory=list)
+    taken_until: dict[int, datetime] = field(default_factory=dict)  # by lane
+
+    def take_lanes(self, wanted: int, start: datetime, end: datetime) -> Iterator[str]:
+        """The style of each piece of a bar. Bars must come in order of start."""
+        free = [lane for lane in range(self.gpus) if self.taken_until.get(lane, start) <= start]
+        for first, count in _runs(free, wanted):
+            self.taken_until |= dict.fromkeys(range(first, first + count), end)
+            yield f"top:{100 * first / self.gpus:.2f}%;height:{100 * count / self.gpus:.2f}%"
 
 
 def rows(
@@ -88,36 +95,41 @@ def rows(
         .select_related("allocation__project")
         .order_by("allocation__starts_at", "-gpus", "pk")
     )
-    taken: dict[int, dict[int, datetime]] = defaultdict(dict)  # until when, by node and lane
+    _mark_windows(laid, scale)
+    cuts = _cuts(placements, laid, now)
     for placement in placements:
-        allocation, row = placement.allocation, laid[placement.node_id]
+        allocation = placement.allocation
         start, end = allocation.starts_at, allocation.stopped_at or allocation.ends_at
         assert start and end
-        free = [lane for lane in range(row.gpus) if taken[row.node.pk].get(lane, start) <= start]
-        mine = allocation.project_id in ours
-        for first, count in _runs(free, placement.gpus):
-            taken[row.node.pk] |= dict.fromkeys(range(first, first + count), end)
-            lanes = f"top:{100 * first / row.gpus:.2f}%;height:{100 * count / row.gpus:.2f}%"
-            row.bars.append(
-                Bar(
-                    f"{scale.place(start, end)};{lanes}",
-                    _kind(allocation),
-                    allocation.project.name,
-                    placement.gpus,
-                    start,
-                    end,
-                    mine,
-                    allocation if mine or viewer.is_staff else None,
-                )
-            )
+        end, mine = min(end, cuts.get(allocation.pk, end)), allocation.project_id in ours
+        row, opens = laid[placement.node_id], allocation if mine or viewer.is_staff else None
+        kind, project = _kind(allocation), allocation.project.name
+        for lanes in row.take_lanes(placement.gpus, start, end):
+            style = f"{scale.place(start, end)};{lanes}"
+            row.bars.append(Bar(style, kind, project, placement.gpus, start, end, mine, opens))
+    return list(laid.values())
+
+
+def _mark_windows(laid: dict[int, Row], scale: Scale) -> None:
     windows = MaintenanceWindow.objects.ahead(scale.start).filter(starts_at__lt=scale.end)
     for window in windows.prefetch_related("nodes"):
+        style = scale.place(window.starts_at, window.ends_at)
         for node in window.nodes.all():
             if node.pk in laid:
-                laid[node.pk].windows.append(
-                    (scale.place(window.starts_at, window.ends_at), window)
-                )
-    return list(laid.values())
+                laid[node.pk].windows.append((style, window))
+
+
+def _cuts(
+    placements: Iterable[Placement], laid: dict[int, Row], now: datetime
+) -> dict[int, datetime]:
+    """By running allocation, when maintenance will stop it."""
+    cuts: dict[int, datetime] = {}
+    for placement in placements:
+        for _style, window in laid[placement.node_id].windows:
+            if placement.allocation.is_running and window.ends_at > now:
+                sooner = cuts.get(placement.allocation_id, window.starts_at)
+                cuts[placement.allocation_id] = min(sooner, window.starts_at)
+    return cuts
 
 
 def _runs(free: list[int], wanted: int) -> list[tuple[int, int]]:

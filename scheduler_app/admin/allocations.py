@@ -45,6 +45,7 @@ class RunningForm(EntryForm):
         Gpu.objects.filter(status=Gpu.Status.CONFIRMED)
         .exclude(pk__in=Holding.objects.filter(released_at=None).values("gpu"))
         .select_related("node"),
+        to_field_name="uuid",
         label=_("Running on"),
         widget=forms.CheckboxSelectMultiple,
     )

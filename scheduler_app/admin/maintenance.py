@@ -18,7 +18,10 @@ from scheduler_app.models import MaintenanceWindow, Node
 
 class WindowForm(PortalForm):
     nodes = forms.ModelMultipleChoiceField(
-        Node.objects.all(), label=_("Nodes"), widget=forms.CheckboxSelectMultiple
+        Node.objects.all(),
+        to_field_name="name",
+        label=_("Nodes"),
+        widget=forms.CheckboxSelectMultiple,
     )
     starts_at = MomentField(label=_("Start"))
     ends_at = MomentField(label=_("End"))

@@ -1,12 +1,13 @@
+from itertools import pairwise
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin.utils import display_for_field
 from django.db import models
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
-from simple_history.admin import SimpleHistoryAdmin
 
 from cluster_portal.core.fields import SpanField
 from cluster_portal.core.models import Policy
@@ -23,8 +24,15 @@ SECTIONS = {
 }
 
 
+def _shown(version: Any, field: models.Field) -> str:
+    value = getattr(version, field.name)
+    if isinstance(field, models.DurationField):
+        return str(SpanField().prepare_value(value))
+    return display_for_field(value, field, "—")
+
+
 @admin.register(Policy)
-class PolicyAdmin(SimpleHistoryAdmin):
+class PolicyAdmin(admin.ModelAdmin):
     formfield_overrides = {
         models.DurationField: {"form_class": SpanField},
         models.TimeField: {"widget": forms.TimeInput({"type": "time"}, format="%H:%M")},
@@ -43,6 +51,18 @@ class PolicyAdmin(SimpleHistoryAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:core_policy_change", Policy.current().pk)
+
+    def history_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        changes = [
+            (new, field.verbose_name, _shown(old, field), _shown(new, field))
+            for new, old in pairwise(Policy.history.select_related("history_user"))
+            for field in Policy._meta.fields
+            if getattr(new, field.name) != getattr(old, field.name)
+        ]
+        context = {"title": _("History"), "opts": self.opts, "changes": changes}
+        return render(
+            request, "admin/policy_history.html", self.admin_site.each_context(request) | context
+        )
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -1,0 +1,128 @@
+"""One project with something of every kind in it, and the address of every page about that."""
+
+import re
+from decimal import Decimal
+from types import SimpleNamespace
+
+from django.apps import apps
+from django.contrib import admin
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import URLResolver, get_resolver, reverse
+
+from cluster_portal.core.models import ApiToken
+from cluster_portal.core.views.projects import MEMBER_ACTIONS, PROJECT_ACTIONS
+from requests_app.meetings import schedule_meeting
+from requests_app.review import Review, grant_trial
+from requests_app.submission import save_request
+from requests_app.views import allocation_actions, request_actions
+from scheduler_app.admin.nodes import GPU_ACTIONS
+from scheduler_app.extensions import request_extension
+from scheduler_app.maintenance import schedule_maintenance
+from tests.support.world import A40, COMPLETE, DAY, HOUR, MINUTE
+
+SECRET = "<b>=1+1 secret</b>"  # in every text of the project's own
+ESCAPED = "&lt;b&gt;=1+1 secret&lt;/b&gt;"
+
+
+def build(world):
+    world.set_policy(warn_after=6)
+    alpha, beta = world.add_server(gpus=2), world.add_server("beta", 2, A40)
+    texts = dict.fromkeys(["title", "objective", "evidence", "launch_command"], SECRET)
+    running = world.allocate(gpus=2, gpu_model="A100", hours=Decimal(48), **texts)
+    world.work(running, utilization=1)
+    queued = world.allocate(gpus=2, gpu_model="A100", **texts)
+    reviewed = world.submit(gpu_model="A40", **texts)
+    grant_trial(world.sysadmin, reviewed, Review("P2", review_note=SECRET))
+    schedule_meeting(world.sysadmin, reviewed, world.now + DAY, place=SECRET)
+    values = COMPLETE | texts | {"project": world.project}
+    draft = save_request(world.student, None, values, [SimpleUploadedFile("a.html", b"secret")])
+    awaiting = save_request(world.student, None, values, submit=True)
+    extension = request_extension(world.student, running, Decimal(1), SECRET)
+    start = world.now + 3 * DAY
+    window = schedule_maintenance(world.sysadmin, [beta.node], start, start + HOUR, "<i>Fans</i>")
+    ApiToken.issue(world.student)
+    world.run(8 * MINUTE)
+    assert running.warnings.open().exists()
+    return SimpleNamespace(**locals())
+
+
+def addresses(world, scene):
+    """(route, address) for every page and button."""
+    found = []
+
+    def add(route, *args):
+        found.append((route, reverse(route, args=args)))
+
+    project, member = world.project.pk, world.project.memberships.get(person=world.teammate).pk
+    file = scene.draft.attachments.get().pk
+    for route in PLAIN:
+        add(route)
+    add("revoke_token", world.student.api_tokens.get().pk)
+    add("project", project)
+    for slug in PROJECT_ACTIONS:
+        add("project_action", project, slug)
+    for slug in MEMBER_ACTIONS:
+        add("member_action", project, member, slug)
+    for request in (scene.draft, scene.awaiting, scene.reviewed):
+        add("request", request.pk)
+        add("request_edit", request.pk)
+        add("admin:requests_app_gpurequest_change", request.pk)
+        for slug in request_actions.ACTIONS:
+            add("request_action", request.pk, slug)
+    add("meeting_file", scene.reviewed.pk)
+    add("attachment", scene.draft.pk, file)
+    add("attachment_remove", scene.draft.pk, file)
+    for allocation in (scene.running, scene.queued):
+        add("allocation", allocation.pk)
+        for slug in allocation_actions.TEAM_ACTIONS | allocation_actions.STAFF_ACTIONS:
+            add("allocation_action", allocation.pk, slug)
+
+    add("admin:node_join", scene.alpha.node.pk)
+    add("admin:app_list", "core")
+    add("admin:auth_user_password_change", world.student.pk)
+    for slug in GPU_ACTIONS:
+        add("admin:gpu_action", scene.beta.node.gpus.last().pk, slug)
+    for model, model_admin in admin.site._registry.items():
+        prefix = f"admin:{model._meta.app_label}_{model._meta.model_name}"
+        row = scene.reviewed if model is type(scene.reviewed) else model.objects.first()
+        add(f"{prefix}_changelist")
+        add(f"{prefix}_add")
+        for view in ("change", "history", "delete"):
+            add(f"{prefix}_{view}", row.pk)
+        for slug in getattr(model_admin, "buttons", []):
+            add(f"{prefix}_action", row.pk, slug)
+    return found
+
+
+PLAIN = [
+    *["home", "requests", "request_new", "allocations", "board", "timeline", "rules", "projects"],
+    *["account", "inbox", "mark_read", "password_change", "password_reset", "login"],
+    *["admin:index", "admin:test_mail", "admin:autocomplete", "admin:jsi18n", "admin:login"],
+    *["admin:password_change", "admin:password_change_done"],
+]
+# These have tests of their own, or end the session that the others use.
+ELSEWHERE = {
+    *["shell_gpus", "shell_release", "password_reset_confirm", "set_language"],
+    *["logout", "admin:logout", "admin:view_on_site"],
+}
+
+
+def routes(resolver=None, namespace=""):
+    for pattern in (resolver or get_resolver()).url_patterns:
+        if not isinstance(pattern, URLResolver):
+            yield pattern.name and namespace + pattern.name
+        elif "api_urls" not in str(pattern.urlconf_name):
+            yield from routes(pattern, f"{pattern.namespace}:" if pattern.namespace else namespace)
+
+
+def stored():
+    """Everything in the database but sessions and logins."""
+    return {
+        model: [row | {"last_login": None} for row in model.objects.order_by("pk").values()]
+        for model in apps.get_models()
+        if model._meta.app_label != "sessions"
+    }
+
+
+def words(response):
+    return " ".join(re.sub(r"<[^>]+>", " ", response.text).split())

@@ -1,0 +1,68 @@
+from decimal import Decimal
+
+import pytest
+
+from scheduler_app.displacement import Unconfirmed
+from scheduler_app.maintenance import schedule_maintenance
+from scheduler_app.occupancy import Counts
+from tests.pages.scene import words
+from tests.support.world import DAY, HOUR, MINUTE
+
+
+def test_the_board_counts_free_held_occupied_and_unread_gpus(world, visit):
+    server = world.add_server()
+    world.allocate(gpus=2)
+    server.launch(server.cards[6:7], "stranger")
+    server.cards[7].processes = None
+    server.report()
+    page = visit(world.visitor).get("/", follow=True)
+    assert page.context["total"] == Counts(free=4, held=2, occupied=1, unavailable=1)
+    server.online = False
+    world.jump(4 * MINUTE)
+    assert visit(world.visitor).get("/cluster/").context["total"] == Counts(held=2, unavailable=6)
+
+
+def test_everyone_sees_the_maintenance_banner_until_the_window_ends(world, visit):
+    start = world.now + 2 * DAY
+    schedule_maintenance(world.sysadmin, [world.add_server().node], start, start + HOUR, "Fans")
+    for person, address in [(world.visitor, "/cluster/"), (world.sysadmin, "/admin/")]:
+        assert "Maintenance ahead: alpha · Wed 3 Mar, 10:00" in words(visit(person).get(address))
+    world.jump(2 * DAY + HOUR)
+    assert "Fans" not in visit(world.student).get("/").text
+
+
+def test_the_timeline_stacks_running_firm_and_tentative_slots_by_gpu(world, visit):
+    world.add_server(gpus=4)
+    world.allocate(gpus=3, hours=Decimal(12))
+    world.allocate(world.outsider, gpus=1, hours=Decimal(2))
+    world.allocate(gpus=4)
+    world.allocate(world.outsider, gpus=2)
+    (row,) = visit(world.student).get("/timeline/").context["rows"]
+    assert [(bar.kind, bar.style.split(";", 2)[2], bool(bar.allocation)) for bar in row.bars] == [
+        ("running", "top:0.00%;height:75.00%", True),
+        ("running", "top:75.00%;height:25.00%", False),
+        ("firm", "top:0.00%;height:100.00%", True),
+        ("tentative", "top:0.00%;height:50.00%", False),
+    ]
+
+
+def test_off_hours_follow_the_calendar_and_the_clock_change(world, visit):
+    def closed(day):
+        page = visit(world.student).get("/timeline/", {"span": "day", "day": day})
+        return page.context["off_hours"], page.context["scale"]
+
+    assert closed("2027-03-01")[0] == ["left:0.000%;width:37.500%", "left:75.000%;width:25.000%"]
+    assert closed("2027-05-21")[0] == ["left:0.000%;width:100.000%"]  # Navy Day
+    scale = closed("2027-04-03")[1]
+    assert scale.end - scale.start == 25 * HOUR
+
+
+def test_a_running_bar_ends_where_maintenance_will_stop_it(world, visit):
+    node, start = world.add_server().node, world.now + 2 * DAY
+    world.allocate(hours=Decimal(100))
+    with pytest.raises(Unconfirmed) as preview:
+        schedule_maintenance(world.sysadmin, [node], start, start + HOUR, "Fans")
+    confirmed = preview.value.fingerprint
+    schedule_maintenance(world.sysadmin, [node], start, start + HOUR, "Fans", confirmed)
+    (row,) = visit(world.student).get("/timeline/").context["rows"]
+    assert [bar.end for bar in row.bars] == [start]

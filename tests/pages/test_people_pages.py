@@ -1,0 +1,62 @@
+import re
+
+from django.urls import reverse
+
+from tests.pages.scene import words
+from tests.support.world import fresh
+
+
+def test_a_pi_adds_an_external_collaborator_only_with_a_last_day(world, visit):
+    client = visit(world.pi)
+    address = reverse("project_action", args=[world.project.pk, "add-member"])
+    typed = {"person": "outsider", "position": "external"}
+    assert "needs a last day" in client.post(address, typed).text
+    assert "Nobody has this username" in client.post(address, typed | {"person": "ghost"}).text
+    client.post(address, typed | {"ends_on": "2027-06-30"})
+    assert world.project.has_member(world.outsider)
+
+
+def test_a_pi_names_a_deputy_removes_a_member_and_switches_endorsement_off(world, visit):
+    client, project = visit(world.pi), world.project
+    student, teammate = project.memberships.order_by("pk")
+    deputy = {"position": "postdoc", "is_deputy": True}
+    client.post(reverse("member_action", args=[project.pk, student.pk, "change"]), deputy)
+    client.post(reverse("member_action", args=[project.pk, teammate.pk, "remove"]))
+    client.post(reverse("project_action", args=[project.pk, "skip-endorsement"]))
+    assert project.is_led_by(world.student) and not project.has_member(world.teammate)
+    assert not fresh(project).endorsement_required
+
+
+def test_the_inbox_holds_ones_own_mail_and_says_how_far_each_got(world, visit):
+    world.add_server()
+    world.submit()
+    client = visit(world.pi)
+    assert "Please endorse" in client.get("/inbox/").text and "Queued" in client.get("/inbox/").text
+    assert "No mail yet" in visit(world.teammate).get("/inbox/").text
+    world.sweep()
+    text = words(client.post("/inbox/read/", follow=True))
+    assert "Accepted by the mail server" in text and "Mark all as read" not in text
+
+
+def test_a_token_made_on_the_account_page_opens_the_api_until_revoked(world, visit):
+    client = visit(world.student)
+    bearer = {"Authorization": f"Bearer {client.post('/account/').context['token']}"}
+    assert visit(None).get("/api/v1/requests/", headers=bearer).status_code == 200
+    client.post(reverse("revoke_token", args=[world.student.api_tokens.get().pk]))
+    assert visit(None).get("/api/v1/requests/", headers=bearer).status_code == 401
+
+
+def test_a_forgotten_password_is_reset_by_a_mail_that_staff_cannot_read(world, visit, mailoutbox):
+    client = visit(None)
+    client.post(reverse("password_reset"), {"email": world.student.email})
+    link = re.search(r"/accounts/reset/\S+", mailoutbox[0].body)[0]
+    typed = dict.fromkeys(["new_password1", "new_password2"], "tres tristes tigres")
+    client.post(client.get(link).url, typed)
+    assert fresh(world.student).check_password("tres tristes tigres")
+    assert not world.student.mails.exists()
+
+
+def test_with_no_mail_server_the_reset_page_says_whom_to_ask(world, visit, settings, mailoutbox):
+    settings.MAIL_SERVER = False
+    page = visit(None).post(reverse("password_reset"), {"email": world.student.email})
+    assert "Pida a un administrador" in page.text and not mailoutbox
