@@ -1,13 +1,14 @@
 """Why a slot starts no sooner."""
 
 from .bookings import Bookings
+from .firm import unpinned_if_moved
 from .values import Claim, Reason, Slot
 
 
 def explained(bookings: Bookings, claim: Claim, slot: Slot) -> Slot:
     """The slot with its reason, given what is booked ahead of it."""
     leaving = bookings.leaving(slot.shares, slot.start)
-    reason = _reason(bookings, claim, slot, follows_a_holder=bool(leaving))
+    reason = _reason(bookings, unpinned_if_moved(claim, slot), slot, follows_a_holder=bool(leaving))
     waits_for = filter(None, leaving) if reason in (Reason.BUSY, Reason.LATE) else ()
     return slot._replace(reason=reason, behind=min(waits_for, default=None))
 
@@ -19,8 +20,7 @@ def _reason(bookings: Bookings, claim: Claim, slot: Slot, follows_a_holder: bool
     if slot.start > slot.promised:
         return Reason.LATE
     if claim.pinned:
-        # A window that is put over a pinned slot moves the pin with it.
-        return Reason.MAINTENANCE if _follows_maintenance(bookings, claim, slot) else Reason.PINNED
+        return Reason.PINNED
     if slot.start == claim.not_before:
         return Reason.NOT_BEFORE
     if slot.start == first_allowed:

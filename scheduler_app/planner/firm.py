@@ -1,5 +1,7 @@
 """Firm slots: when one stays, slips, changes nodes or moves up."""
 
+from dataclasses import replace
+
 from cluster_portal.core.working_hours import ANY_TIME
 
 from .bookings import Bookings
@@ -36,7 +38,10 @@ def catch_up(bookings: Bookings, firm: list[Claim]) -> None:
 def move_up(bookings: Bookings, claim: Claim) -> bool:
     """Only a slot that opted in, and is not pinned, starts before its promise."""
     slot = bookings.slots.get(claim.id)
-    if not slot or claim.pinned or not claim.start_sooner or slot.start <= bookings.now:
+    if not slot or not claim.start_sooner or slot.start <= bookings.now:
+        return False
+    claim = unpinned_if_moved(claim, slot)
+    if claim.pinned:
         return False
     bookings.unbook(claim.id)
     sooner = bookings.find(claim, claim.not_before, claim.flexibility, before=slot.start)
@@ -44,6 +49,13 @@ def move_up(bookings: Bookings, claim: Claim) -> bool:
         sooner = sooner._replace(promised=min(sooner.start, slot.promised))
     bookings.book(claim.id, sooner or slot)
     return sooner is not None
+
+
+def unpinned_if_moved(claim: Claim, slot: Slot) -> Claim:
+    """A pinned time that maintenance has taken is only the earliest that the claim may have."""
+    if claim.pinned and claim.promised not in (None, slot.promised):
+        return replace(claim, pinned=False, not_before=_promise(claim))
+    return claim
 
 
 def _promise(claim: Claim) -> int:

@@ -42,7 +42,7 @@ class Step:
 
     def ahead_of(self, claim):
         """The slots that it must not delay."""
-        return [s for c, s in self.placed() if c is not claim and (c.firm or c.rank < claim.rank)]
+        return [s for c, s in self.placed() if c.id != claim.id and (c.firm or c.rank < claim.rank)]
 
 
 def history(seed, events=40):

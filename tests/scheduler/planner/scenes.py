@@ -53,6 +53,8 @@ def stored(claims, slots, turns_firm=lambda claim, slot: False):
         slot = slots.get(claim.id)
         if slot is None:
             return replace(claim, start=None, nodes=frozenset())
+        if claim.pinned and claim.promised not in (None, slot.promised):
+            claim = replace(claim, pinned=False, not_before=claim.promised)
         is_firm = claim.firm or turns_firm(claim, slot)
         promised = slot.promised if is_firm else None
         nodes = frozenset(slot.shares)

@@ -148,7 +148,7 @@ def test_adding_an_arrival_that_ranks_last_equals_planning_again(steps):
 
 def test_the_reason_for_a_wait_is_true(steps):
     for step, claim, slot in placed(steps):
-        assert reason_is_true(step, claim, slot), (claim, slot)
+        assert reason_is_true(step, *stored([claim], step.slots), slot), (claim, slot)
 
 
 def reason_is_true(step, claim, slot):
@@ -172,7 +172,7 @@ def reason_is_true(step, claim, slot):
         case Reason.LATE:
             return claim.firm and is_slipped(slot)
         case Reason.PINNED:
-            return claim.pinned and not is_slipped(slot)
+            return claim.pinned and slot.start == claim.promised
         case Reason.NOT_BEFORE:
             return slot.start == claim.not_before
         case Reason.HOURS:
@@ -181,7 +181,7 @@ def reason_is_true(step, claim, slot):
             return claim.firm and not claim.start_sooner and could_start_sooner(cluster)
         case Reason.MAINTENANCE:
             is_the_cause = could_start_sooner(replace(cluster, maintenance=[]))
-            return is_the_cause and (claim.pinned or not could_start_sooner(cluster))
+            return is_the_cause and not could_start_sooner(cluster)
         case Reason.BUSY:
             busy = hours_allowed_sooner and not could_start_sooner(cluster)
             return busy and leaves_just_then(slot.behind)

@@ -93,6 +93,12 @@ def test_a_pinned_slot_that_maintenance_moved_says_so():
     assert why(scene, firm(1, SOON, pinned=True)) == (SOON + HOUR, Reason.MAINTENANCE, None)
 
 
+def test_a_pinned_slot_that_maintenance_put_behind_another_names_it():
+    scene = cluster(maintenance=[Window(1, SOON, SOON + HOUR)])
+    claims = firm(1, SOON, pinned=True), firm(2, SOON + 11 * HOUR, hours=1)
+    assert why(scene, *claims) == (SOON + 12 * HOUR + GAP, Reason.BUSY, 2)
+
+
 def test_the_slot_of_one_more_claim_is_explained_without_booking_it():
     standing = Plan(cluster(maintenance=[SATURDAY_WINDOW]))
     wanted = claim(1, hours=240)
