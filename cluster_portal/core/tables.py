@@ -55,15 +55,17 @@ class Row:
     def number(self, column: str, unit: str = "") -> float:
         """With a decimal point or comma, and perhaps its unit."""
         digits = self._without(unit, column)
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
-            raise self.error(column, "may be thousands or decimals: write it without the comma")
+        # Where semicolons part the cells, a point may mark thousands too.
+        marks = "[.,]" if self.table._delimiter == ";" else ","
+        if re.fullmatch(rf"[1-9]\d{{0,2}}{marks}\d{{3}}", digits):
+            raise self.error(column, "may be thousands or decimals: drop the mark, or add a 0")
         if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?", digits):
             raise self.error(column, "is not a number")
         return float(digits.replace(",", "."))
 
     def count(self, column: str, unit: str = "") -> int:
         """A whole number, at least 1."""
-        if re.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+", self._without(unit, column)):
+        if re.fullmatch(r"[1-9]\d{0,2}([.,\s]\d{3})+", self._without(unit, column)):
             raise self.error(column, "must be written without a thousands mark or decimals")
         number = self.number(column, unit)
         if number < 1 or not number.is_integer():

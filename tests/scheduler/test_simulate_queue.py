@@ -194,6 +194,13 @@ def test_a_bad_node_is_refused_with_its_file_row_and_cause(files, node, message)
     assert f"nodes.csv: row 3: {message}" in str(refusal.value)
 
 
+def test_a_point_is_a_decimal_mark_unless_semicolons_suggest_thousands(files):
+    [row], _ = run(*files([f"1,{T0},8,1.200"]))
+    assert row["end"] == "2027-03-01T13:12:00Z"
+    with pytest.raises(CommandError, match=r"row 2: hours '1\.200' may be thousands or decimals"):
+        run(*files([f"1;{T0};8;1.200"], header="id;submitted;gpus;hours\n"))
+
+
 def test_a_file_with_only_its_header_is_refused(files):
     with pytest.raises(CommandError, match="no jobs"):
         run(*files([]))
