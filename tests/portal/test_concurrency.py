@@ -1,4 +1,4 @@
-"""Two at once, on real threads and connections. Each race has a control with the lock off."""
+"""Two at once, on real threads and connections. A control shows the race with the lock off."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -14,6 +14,7 @@ from cluster_portal.core import acts as locking
 from cluster_portal.core import outbox
 from cluster_portal.core.errors import Refused
 from cluster_portal.core.models import Mail
+from requests_app import review
 from requests_app.review import Review, approve_request
 from scheduler_app import queue
 from scheduler_app import sweep as deadlines
@@ -44,7 +45,7 @@ def at_once(*calls):
 
 
 def meet_in(monkeypatch, module, name, locked):
-    """Hold each thread between its check and its write, until the other has checked too.
+    """Hold each thread between its check and its commit, until the other has checked too.
 
     Under the lock the other never arrives, and the wait runs out.
     """
@@ -102,19 +103,19 @@ def test_two_deliveries_at_once_offer_a_mail_once(world, monkeypatch, mailoutbox
 
 def pin_the_last_gpu_twice(world):
     world.add_server(gpus=1)
-    review = Review("P2", pinned_start=world.now + DAY, review_note="Agreed.")
+    pinned = Review("P2", pinned_start=world.now + DAY, review_note="Agreed.")
     colleague = world.person("colleague", role="sysadmin")
     mine, theirs = world.submit(), world.submit(world.outsider)
     return at_once(
-        lambda: approve_request(world.sysadmin, mine, review),
-        lambda: approve_request(colleague, theirs, review),
+        lambda: approve_request(world.sysadmin, mine, pinned),
+        lambda: approve_request(colleague, theirs, pinned),
     )
 
 
 def test_of_two_sysadmins_who_pin_the_last_gpu_one_wins_and_the_other_is_told_why(
     world, monkeypatch
 ):
-    meet_in(monkeypatch, queue, "book", locked=True)
+    meet_in(monkeypatch, review, "tell_team", locked=True)
     results = {type(result): result for result in pin_the_last_gpu_twice(world)}
 
     winner = Allocation.objects.get()
@@ -123,7 +124,9 @@ def test_of_two_sysadmins_who_pin_the_last_gpu_one_wins_and_the_other_is_told_wh
 
 
 def test_control_with_the_lock_off_both_sysadmins_are_given_the_last_gpu(world, monkeypatch):
-    meet_in(monkeypatch, queue, "book", locked=False)
+    if connection.vendor == "sqlite":
+        pytest.skip("SQLite cannot have two writing transactions open")
+    meet_in(monkeypatch, review, "tell_team", locked=False)
     assert [type(result) for result in pin_the_last_gpu_twice(world)] == [Allocation, Allocation]
 
 

@@ -34,11 +34,11 @@ class Story:
         self.world, self.random = world, Random(seed)
         self.decided = set()  # those whose delay the last act previewed, or was about
 
-    def act(self):
+    def act(self, act=None):
         self.decided = set()
-        acts = {self.approve: 9, self.wait: 6, self.release: 2, self.extend: 3}
+        acts = {self.approve: 6, self.wait: 6, self.release: 2, self.extend: 3}
         acts |= {self.maintain: 2, self.arbitrate: 1, self.start_now: 1}
-        (act,) = self.random.choices(list(acts), list(acts.values()))
+        act = act or self.random.choices(list(acts), list(acts.values()))[0]
         with suppress(Refused, ValidationError):
             return act()
 
@@ -62,7 +62,7 @@ class Story:
         request = self.world.submit(
             self.world.pi,
             gpus=pick([1, 1, 2, 2, 3, 4, 6]),
-            hours=pick([1, 5, 12, 30, 60]),
+            hours=pick([1, 5, 12, 30, 60, 100]),
             cpus=pick([None, None, 40]),
             earliest_start=pick([None, None, None, self.in_hours(1, 60)]),
             **{box: chance() < 0.6 for box in ("nights", "weekends", "holidays", "start_sooner")},
@@ -168,9 +168,11 @@ def test_the_queue_keeps_its_promises_through_any_sequence_of_acts(world, seed):
     world.add_server("beta", gpus=4, enforced=False)
     world.add_server("gamma", gpus=2, model=A40, enforced=False)
     Node.objects.filter(name="beta").update(exclusive=bool(seed % 2))
-    story, before = Story(world, seed), {}
-    for _step in range(50):
-        arrival = story.act()
+    for node, machine in machines().items():  # full from the outset, so that slots compete
+        world.allocate(world.pi, node=node, gpus=machine.gpus, hours=20 * machine.gpus)
+    story, before = Story(world, seed), slots()
+    for act in [story.approve] * 10 + [None] * 25:
+        arrival = story.act(act)
         after = slots()
         check_capacity(after, world.now)
         check_delays(before, after, arrival, story.decided)
