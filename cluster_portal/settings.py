@@ -140,7 +140,7 @@ MEDIA_ROOT = DATA_DIR / "attachments"
 MAIL_SERVER = bool(EMAIL_URL)
 if MAIL_SERVER:
     vars().update(env.email_url_config(EMAIL_URL))
-EMAIL_TIMEOUT = 20
+EMAIL_TIMEOUT = env.float("EMAIL_TIMEOUT", 20)
 DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "cluster-portal@localhost")
 
 SWEEP_SECONDS = env.float("PORTAL_SWEEP_SECONDS", 5)

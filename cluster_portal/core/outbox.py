@@ -17,8 +17,9 @@ from .models import Mail, Person
 
 logger = logging.getLogger(__name__)
 
-CLAIM = timedelta(minutes=2)  # longer than an attempt can last
-FIRST_RETRY = timedelta(seconds=10)
+TIMEOUT = timedelta(seconds=settings.EMAIL_TIMEOUT)  # for each answer of the server
+CLAIM = 6 * TIMEOUT  # longer than an attempt lasts. After it, a dead worker's mail is due again
+FIRST_RETRY = TIMEOUT / 2
 LONGEST_RETRY = timedelta(minutes=5)
 
 
