@@ -35,6 +35,6 @@ def restraint(allocation: Allocation, policy: Policy, now: datetime) -> Restrain
         return Restraint.UNSEEN
     if presence.outsiders:
         return Restraint.OUTSIDER
-    if not all(seen.gpu.node.can_signal(seen.user) for seen in presence.own):
+    if not all(seen.container or seen.gpu.node.can_signal(seen.user) for seen in presence.own):
         return Restraint.CANNOT_SIGNAL
     return None

@@ -156,6 +156,8 @@ def _report_strangers(allocation: Allocation, presence: Presence) -> None:
     """Once for each account, so that a job that comes and goes does not flood anyone."""
     for kind, found in [("outsider", presence.outsiders), ("shared_process", presence.shared)]:
         for seen in found:
+            if not seen.user and allocation.ran_a_process:
+                continue  # NVML lists the team's own job, with no owner, for a while after it ends
             if allocation.first_notice(f"{kind}:{seen.user}"):
                 people = [allocation.requester, *Person.objects.sysadmins()]
                 link = allocation.get_absolute_url()

@@ -14,6 +14,7 @@ class Seen(NamedTuple):
     user: str
     stopped: bool
     memory_mib: int | None
+    container: str
 
 
 @dataclass
@@ -35,17 +36,19 @@ def presence_on(allocation: Allocation, enforced_only: bool = False) -> Presence
     gpus = [gpu for gpu in allocation.bound_gpus() if gpu.node.enforced or not enforced_only]
     team = allocation.unix_names()
     elsewhere = {
-        (gpu.node_id, process["pid"])
+        (gpu.node_id, process.get("container") or process["pid"])
         for gpu in others_gpus(allocation, {gpu.node_id for gpu in gpus})
         for process in gpu.processes or []
     }
     found = Presence(gpus)
     for gpu in gpus:
         for process in gpu.processes or []:
-            seen = Seen(gpu, *(process[key] for key in Seen._fields[1:]))
-            if process["protected"] or seen.user not in team:
+            facts = (process[key] for key in ("pid", "user", "stopped", "memory_mib"))
+            seen = Seen._make((gpu, *facts, process.get("container", "")))
+            by_account = seen.user in team and not process["protected"]
+            if not (by_account or process.get("labelled_for") == allocation.pk):
                 found.outsiders.append(seen)
-            elif (gpu.node_id, seen.pid) in elsewhere:
+            elif (gpu.node_id, seen.container or seen.pid) in elsewhere:
                 found.shared.append(seen)
             else:
                 found.own.append(seen)

@@ -29,8 +29,8 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class Name(serializers.Field):
-    def __init__(self, longest: int) -> None:
-        super().__init__()
+    def __init__(self, longest: int, required: bool = True) -> None:
+        super().__init__(required=required)
         self.longest = longest
 
     def to_internal_value(self, data: object) -> str:
@@ -78,6 +78,9 @@ class ProcessSerializer(serializers.Serializer):
     protected = serializers.BooleanField()
     stopped = serializers.BooleanField()
     memory_mib = Figure(int)
+    container = Name(64, required=False)
+    labelled_for = serializers.IntegerField(min_value=0, max_value=LARGEST, required=False)
+    slurm_job = Name(20, required=False)
 
 
 class GpuStateSerializer(serializers.Serializer):

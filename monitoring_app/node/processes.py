@@ -1,6 +1,8 @@
 """Who a process belongs to, and whether it may ever be signalled."""
 
 import pwd
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -8,6 +10,8 @@ import psutil
 
 FIRST_PERSON_UID = 1000
 NOBODY_UID = 65534
+DOCKER_CGROUP = re.compile(r"/docker[-/]([0-9a-f]{64})")  # systemd's driver, and cgroupfs
+SLURM_CGROUP = re.compile(r"/slurm[^\n]*/job_(\d+)")
 
 
 class Identity(TypedDict):
@@ -15,6 +19,8 @@ class Identity(TypedDict):
     started: float  # seconds since boot: with the pid, it tells one process from any other
     protected: bool
     stopped: bool
+    container_id: str
+    slurm_job: str
 
 
 def find(pid: int) -> tuple[psutil.Process, Identity] | None:
@@ -24,13 +30,16 @@ def find(pid: int) -> tuple[psutil.Process, Identity] | None:
     try:
         process = psutil.Process(pid)
         with process.oneshot():
-            uids = process.uids()
+            uids, container_id = process.uids(), docker_id(pid)
+            contained = bool(container_id) or in_container(pid)
             return process, {
                 "uid": uids.real,
                 # Since boot, so that setting the node's clock does not make it a new process.
                 "started": round(process.create_time() - psutil.boot_time(), 2),
-                "protected": any(map(is_system_account, uids)) or in_container(pid),
+                "protected": any(map(is_system_account, uids)) or contained,
                 "stopped": process.status() == psutil.STATUS_STOPPED,
+                "container_id": container_id,
+                "slurm_job": slurm_job(process),
             }
     except (psutil.Error, OSError):
         return None
@@ -45,6 +54,26 @@ def user_name(uid: int) -> str:
 
 def is_system_account(uid: int) -> bool:
     return uid < FIRST_PERSON_UID or uid == NOBODY_UID
+
+
+def cgroups(pid: int | str) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cgroup").read_text(errors="replace")
+    return ""
+
+
+def docker_id(pid: int) -> str:
+    """The outermost container that holds it and not us."""
+    ours = DOCKER_CGROUP.findall(cgroups("self"))
+    return next((found for found in DOCKER_CGROUP.findall(cgroups(pid)) if found not in ours), "")
+
+
+def slurm_job(process: psutil.Process) -> str:
+    if found := SLURM_CGROUP.search(cgroups(process.pid)):
+        return found[1]
+    with suppress(psutil.Error, OSError):
+        return process.environ().get("SLURM_JOB_ID", "")[:20]
+    return ""
 
 
 def in_container(pid: int) -> bool:

@@ -4,9 +4,10 @@ Every time is on the portal's clock, in ISO 8601. A worker learns that clock fro
 node whose own clock is wrong still files its minutes correctly.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 REPORT_PATH = "/api/v1/node/report/"
+CONTAINER_LABEL = "cluster-portal.allocation"  # whose value is an allocation's number
 MAX_READINGS = 2000  # per report; a longer backlog is sent oldest first, in whole minutes
 
 # Why something is unknown. Empty when nothing is.
@@ -36,9 +37,12 @@ class Host(TypedDict):
 class Process(TypedDict):
     pid: int
     user: str  # the owner's name, its number where it has none, or "" where it is not known
-    protected: bool  # never signalled: root's, a system account's, in a container, or unidentified
+    protected: bool  # gets no signal: root's, a system account's, in a container, or unidentified
     stopped: bool
     memory_mib: int | None
+    container: NotRequired[str]  # the id of its Docker container
+    labelled_for: NotRequired[int]  # the allocation that its container's label names
+    slurm_job: NotRequired[str]  # its owner can forge this where Slurm uses no cgroups
 
 
 class GpuState(TypedDict):

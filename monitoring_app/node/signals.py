@@ -2,21 +2,36 @@
 
 import logging
 import time
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM, Signals
 
+import httpx
 import psutil
 
+from monitoring_app.node.containers import Runtime
 from monitoring_app.node.processes import Identity, find
 from monitoring_app.node.protocol import Action, Order
-from monitoring_app.node.snapshot import SeenGpu, SeenProcess
+from monitoring_app.node.snapshot import Container, SeenGpu, SeenProcess
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Target:
+    """A process, or a whole container."""
+
+    key: Hashable  # psutil compares processes by pid and start time
+    name: str
+    stopped: bool
+    send: Callable[[Signals], None]
+
+
 class Signaller:
-    def __init__(self) -> None:
-        # When each had its TERM. psutil compares processes by pid and start time.
-        self.terminated: dict[psutil.Process, float] = {}
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.terminated: dict[tuple[int, Hashable], float] = {}  # by allocation and target
         self.complaints: set[str] = set()
 
     def carry_out(
@@ -24,9 +39,10 @@ class Signaller:
     ) -> None:
         """Act on `gpus`, a fresh reading, until `expires` on the monotonic clock.
 
-        A process is killed `grace` seconds after its own TERM, however late the order came.
+        A target is killed `grace` seconds after its own TERM, however late the order came.
         """
-        self.terminated = {each: at for each, at in self.terminated.items() if each.is_running()}
+        ordered = {order["allocation"] for order in orders}
+        self.terminated = {key: at for key, at in self.terminated.items() if key[0] in ordered}
         complaints = set()
         for order in orders:
             allocation = f"Allocation {order['allocation']}"
@@ -34,42 +50,64 @@ class Signaller:
             if order["action"] != "resume" and (unlisted := unlisted_spared_gpus(order, gpus)):
                 complaints.add(f"{allocation}: waiting, as {unlisted[0]} cannot list its processes")
                 continue
-            for seen in targets(order, gpus):
-                found = recheck(seen)
-                if found is None or time.monotonic() >= expires:
+            for target in self._targets(order, gpus):
+                if time.monotonic() >= expires:
                     continue
-                process, identity = found
-                who = f"process {process.pid} of {seen['user']}"
+                key = order["allocation"], target.key
                 try:
-                    for number in self._signals(order["action"], process, identity, grace):
-                        process.send_signal(number)
+                    for number in signals(order["action"], target, self.terminated.get(key), grace):
+                        target.send(number)
                         if number == SIGTERM:
-                            self.terminated[process] = time.monotonic()
-                        log.info("%s: sent %s to %s", allocation, number.name, who)
+                            self.terminated[key] = time.monotonic()
+                        log.info("%s: sent %s to %s", allocation, number.name, target.name)
                 except psutil.NoSuchProcess:
                     pass
                 except (psutil.Error, OSError):
-                    complaints.add(f"{allocation}: not allowed to signal {who}")
+                    complaints.add(f"{allocation}: not allowed to signal {target.name}")
+                except httpx.HTTPError as error:
+                    complaints.add(f"{allocation}: Docker did not signal {target.name}: {error!r}")
         for complaint in sorted(complaints - self.complaints):
             log.warning(complaint)
         self.complaints = complaints
 
-    def _signals(
-        self, action: Action, process: psutil.Process, identity: Identity, grace: float
-    ) -> list[Signals]:
-        wake = [SIGCONT] if identity["stopped"] else []
-        terminated = self.terminated.get(process)
-        match action:
-            case "pause":
-                return [] if identity["stopped"] else [SIGSTOP]
-            case "terminate" if terminated is None:
-                # Once only: a second TERM could interrupt the checkpoint that the first began.
-                return [SIGTERM, *wake]
-            case "terminate" if terminated is not None and time.monotonic() - terminated >= grace:
-                return [SIGKILL]
-            case "terminate" | "resume":
-                return wake
-        return []  # an action from a newer portal
+    def _targets(self, order: Order, gpus: list[SeenGpu]) -> Iterator[Target]:
+        spared = occupants(gpus, order["spared_gpus"])
+        for key, seen in occupants(gpus, order["gpus"]).items():
+            if key in spared:
+                continue
+            if container := seen.get("container"):
+                if container["allocation"] == order["allocation"]:
+                    send = partial(self._signal_container, container)
+                    yield Target(
+                        key, f"container {container['id'][:12]}", container["paused"], send
+                    )
+            elif seen["user"] in order["users"] and (found := recheck(seen)):
+                process, identity = found
+                name = f"process {process.pid} of {seen['user']}"
+                yield Target(process, name, identity["stopped"], process.send_signal)
+
+    def _signal_container(self, container: Container, number: Signals) -> None:
+        if number in (SIGSTOP, SIGCONT):
+            self.runtime.tell(container, "pause" if number == SIGSTOP else "unpause")
+        else:
+            self.runtime.tell(container, "kill", signal=number.name)
+
+
+def signals(
+    action: Action, target: Target, terminated: float | None, grace: float
+) -> list[Signals]:
+    wake = [SIGCONT] if target.stopped else []
+    match action:
+        case "pause":
+            return [] if target.stopped else [SIGSTOP]
+        case "terminate" if terminated is None:
+            # Once only: a second TERM could interrupt the checkpoint that the first began.
+            return [*wake, SIGTERM]
+        case "terminate" if terminated is not None and time.monotonic() - terminated >= grace:
+            return [*wake, SIGKILL]
+        case "terminate" | "resume":
+            return wake
+    return []  # an action from a newer portal
 
 
 def unlisted_spared_gpus(order: Order, gpus: list[SeenGpu]) -> list[str]:
@@ -78,17 +116,14 @@ def unlisted_spared_gpus(order: Order, gpus: list[SeenGpu]) -> list[str]:
     return [uuid for uuid in order["spared_gpus"] if uuid not in listed]
 
 
-def targets(order: Order, gpus: list[SeenGpu]) -> list[SeenProcess]:
-    def processes_on(uuids: list[str]) -> dict[int, SeenProcess]:
-        listings = (gpu["processes"] or [] for gpu in gpus if gpu["uuid"] in uuids)
-        return {process["pid"]: process for listing in listings for process in listing}
-
-    spared = processes_on(order["spared_gpus"])
-    return [
-        process
-        for pid, process in processes_on(order["gpus"]).items()
-        if pid not in spared and process["user"] in set(order["users"])
-    ]
+def occupants(gpus: list[SeenGpu], uuids: list[str]) -> dict[int | str, SeenProcess]:
+    """What is on those GPUs, by pid. A container's processes count as one, by its id."""
+    return {
+        process["container"]["id"] if "container" in process else process["pid"]: process
+        for gpu in gpus
+        if gpu["uuid"] in uuids
+        for process in gpu["processes"] or []
+    }
 
 
 def recheck(seen: SeenProcess) -> tuple[psutil.Process, Identity] | None:

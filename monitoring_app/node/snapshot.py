@@ -1,9 +1,15 @@
 """One reading of every GPU, as the reader hands it to the worker."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from monitoring_app.node.processes import Identity
 from monitoring_app.node.protocol import Fault, GpuState, Process
+
+
+class Container(TypedDict):
+    id: str
+    allocation: int | None  # the one that its label names
+    paused: bool
 
 
 class SeenProcess(TypedDict):
@@ -11,6 +17,7 @@ class SeenProcess(TypedDict):
     user: str
     identity: Identity | None
     memory_mib: int | None
+    container: NotRequired[Container]  # added by the worker, which asks the runtime
 
 
 class SeenGpu(TypedDict):
@@ -57,10 +64,17 @@ def gpu_state(gpu: SeenGpu) -> GpuState:
 
 def _process_state(process: SeenProcess) -> Process:
     identity = process["identity"]
-    return {
+    state: Process = {
         "pid": process["pid"],
         "user": process["user"],
         "protected": identity is None or identity["protected"],
         "stopped": identity is not None and identity["stopped"],
         "memory_mib": process["memory_mib"],
     }
+    if identity and identity["slurm_job"]:
+        state["slurm_job"] = identity["slurm_job"]
+    if container := process.get("container"):
+        state["container"], state["stopped"] = container["id"], container["paused"]
+        if container["allocation"] is not None:
+            state["labelled_for"] = container["allocation"]
+    return state

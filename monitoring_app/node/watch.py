@@ -8,6 +8,7 @@ from collections import deque
 
 import psutil
 
+from monitoring_app.node.containers import Runtime
 from monitoring_app.node.minutes import KEEP_SECONDS, Minutes, iso
 from monitoring_app.node.portal import Answer, Portal, PortalError, Refused
 from monitoring_app.node.processes import user_name
@@ -45,10 +46,11 @@ class Notice:
 
 
 class Watch:
-    def __init__(self, sampler: Sampler, portal: Portal) -> None:
+    def __init__(self, sampler: Sampler, portal: Portal, runtime: Runtime) -> None:
         self.sampler = sampler
         self.portal = portal
-        self.signaller = Signaller()
+        self.runtime = runtime
+        self.signaller = Signaller(runtime)
         self.host = describe_host()
         self.answer: Answer | None = None
         self.orders: list[Order] = []  # those of the last answer, until they are carried out
@@ -84,6 +86,7 @@ class Watch:
         sample = self.sampler.read(patience=max(5, 6 * self.sample_seconds))
         if sample is None:
             return None
+        self.runtime.identify(sample.snapshot["gpus"])
         self.gpu_notice.say(describe_faults(sample.snapshot))
         if self.answer and self.orders and sample.began >= self.answer.received:
             orders, self.orders = self.orders, []
@@ -169,7 +172,7 @@ def outline(snapshot: Snapshot) -> object:
     """What the portal should hear of as soon as it changes: faults and processes, not figures."""
 
     def who(listing: list[SeenProcess] | None) -> object:
-        return None if listing is None else [(each["pid"], each["identity"]) for each in listing]
+        return listing and [(p["pid"], p["identity"], p.get("container")) for p in listing]
 
     gpus = [(gpu["uuid"], gpu["fault"], who(gpu["processes"])) for gpu in snapshot["gpus"]]
     return snapshot["fault"], gpus

@@ -18,6 +18,7 @@ from celery.exceptions import WorkerShutdown
 from celery.signals import task_postrun
 from celery.worker import state
 
+from monitoring_app.node.containers import DEFAULT_SOCKET, Runtime
 from monitoring_app.node.portal import Portal, PortalError, read_token
 from monitoring_app.node.sampler import Sampler
 from monitoring_app.node.watch import Watch
@@ -26,7 +27,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def main(argv: list[str]) -> int:
-    portal = portal_from(argv)
+    portal, runtime = connections_from(argv)
     logging.basicConfig(format="%(asctime)s node_worker: %(message)s", level=logging.WARNING)
     logging.getLogger(__package__).setLevel(logging.INFO)
     # These outrank any setting, and on the portal's own host they name the portal's broker.
@@ -35,7 +36,7 @@ def main(argv: list[str]) -> int:
     for number in STOP_SIGNALS:
         signal.signal(number, shut_down)
     # The worker without its command-line shell: no banner, and no warning against running as root.
-    worker = make_app(portal).WorkController(
+    worker = make_app(portal, runtime).WorkController(
         pool_cls="solo",
         concurrency=1,
         without_gossip=True,
@@ -53,7 +54,7 @@ def shut_down(*_: object) -> None:
     raise WorkerShutdown(os.EX_OK)
 
 
-def make_app(portal: Portal) -> Celery:
+def make_app(portal: Portal, runtime: Runtime) -> Celery:
     app = Celery("node_worker", broker="memory://localhost", fixups=[])
     app.conf.update(
         accept_content=["json"],
@@ -62,7 +63,7 @@ def make_app(portal: Portal) -> Celery:
         worker_enable_remote_control=False,
     )
     sampler = Sampler()
-    watch = Watch(sampler, portal)
+    watch = Watch(sampler, portal, runtime)
 
     class Sampling(bootsteps.StartStopStep):
         """Owns the reader, and the timer that repeats the task at the portal's pace."""
@@ -94,7 +95,7 @@ def make_app(portal: Portal) -> Celery:
     return app
 
 
-def portal_from(argv: list[str]) -> Portal:
+def connections_from(argv: list[str]) -> tuple[Portal, Runtime]:
     parser = argparse.ArgumentParser(
         prog="cluster-portal node_worker",
         description="Read this node's GPUs, report them to the portal and carry out its orders.",
@@ -104,11 +105,13 @@ def portal_from(argv: list[str]) -> Portal:
     add("--token-file", required=True, type=Path, metavar="FILE", help="holds this node's token")
     add("--ca-file", type=Path, metavar="FILE", help="trust this CA instead of the system's")
     add("--allow-http", action="store_true", help="accept plain HTTP to another machine")
+    add("--docker-socket", type=Path, default=DEFAULT_SOCKET, metavar="FILE", help="Docker's API")
     options = parser.parse_args(argv)
     try:
         check_address(options.portal, options.allow_http)
         read_token(options.token_file)
-        return Portal(options.portal, options.token_file, options.ca_file)
+        portal = Portal(options.portal, options.token_file, options.ca_file)
+        return portal, Runtime(options.docker_socket)
     except PortalError as error:
         parser.exit(2, f"{error}\n")
     except OSError as error:

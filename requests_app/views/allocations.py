@@ -57,6 +57,7 @@ def allocation_page(request: PersonRequest, pk: int) -> HttpResponse:
         context["window"] = MaintenanceWindow.objects.cutting_short(allocation, now).first()
         if allocation.project.has_member(person):
             context["wait_line"] = shell.wait_line(allocation, person)
+            context["docker_flags"] = shell.docker_flags(allocation)
             if allocation.may_be_managed_by(person):
                 context["release_line"] = shell.release_line(allocation, person)
     if allocation.is_running:

@@ -31,6 +31,12 @@ def release_line(allocation: Allocation, person: Person) -> str:
     return f"&& curl -fsS --retry 5 -X POST {quote(_url('shell_release', allocation, person))}"
 
 
+def docker_flags(allocation: Allocation) -> str:
+    # Without --init, a program that is the container's first process ignores SIGTERM.
+    gpus = r'"\"device=$CUDA_VISIBLE_DEVICES\""'
+    return f"docker run --init --label cluster-portal.allocation={allocation.pk} --gpus {gpus}"
+
+
 def _url(route: str, allocation: Allocation, person: Person) -> str:
     key = signing.Signer(salt=route).sign(f"{allocation.pk}-{person.pk}")
     return settings.PORTAL_URL + reverse(route, args=[key])

@@ -112,9 +112,9 @@ def test_a_pid_that_names_no_process_still_occupies_the_gpu(nvml):
     assert [(each["user"], each["protected"]) for each in listing(nvml)] == [("", True)] * 3
 
 
-def test_reading_and_signalling_need_neither_celery_nor_httpx_nor_django():
+def test_the_reader_needs_neither_celery_nor_httpx_nor_django():
     code = (
-        "import sys, monitoring_app.node.reader, monitoring_app.node.signals; print(*sys.modules)"
+        "import sys, monitoring_app.node.reader; print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "pynvml" in loaded

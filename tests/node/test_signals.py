@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from monitoring_app.node.containers import Runtime
 from monitoring_app.node.processes import user_name
 from monitoring_app.node.signals import Signaller
 from monitoring_app.node.snapshot import gpu_state
@@ -17,7 +18,7 @@ from tests.support.nvml import GPU_IS_LOST, UNKNOWN
 
 @pytest.fixture
 def obey(nvml):
-    signaller = Signaller()
+    signaller = Signaller(Runtime(nvml.folder / "no-docker.sock"))
 
     def carry_out(action, gpus=None, expires=math.inf, grace=3600, **options):
         orders = [order(action, nvml.uuids[:1], **options)]

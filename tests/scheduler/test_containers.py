@@ -1,0 +1,54 @@
+import subprocess
+
+from cluster_portal.core.models import Policy
+from monitoring_app.node.protocol import CONTAINER_LABEL
+from monitoring_app.restraints import restraint
+from scheduler_app.allocations import release_allocation
+from scheduler_app.presence import presence_on
+from scheduler_app.views.shell import docker_flags
+from tests.support.world import MINUTE, fresh
+
+
+def run_container(server, cards, label):
+    process = server.launch(cards, "root", utilization=0, protected=True)
+    process.update(container="c0ffee", labelled_for=label)
+    server.report()
+
+
+def test_a_labelled_container_is_the_teams_and_holds_its_gpus_until_it_is_gone(world):
+    server, allocation = world.add_server(), world.allocate()
+    run_container(server, server.cards_of(allocation), allocation.pk)
+    assert restraint(fresh(allocation), Policy.current(), world.now) is None
+    assert fresh(allocation).ran_a_process and not world.mails("outsider")
+    release_allocation(world.student, allocation)
+    world.run(2 * MINUTE)
+    assert fresh(allocation).state == "stopping"
+    server.cards_of(allocation)[0].processes.clear()
+    world.run(MINUTE)
+    assert fresh(allocation).state == "ended"
+
+
+def test_a_container_on_two_allocations_is_shared_for_one_and_an_outsider_to_the_other(world):
+    server, mine, theirs = world.add_server(), world.allocate(), world.allocate(world.outsider)
+    for allocation in (mine, theirs):
+        run_container(server, server.cards_of(allocation), mine.pk)
+    assert (len(presence_on(mine).shared), presence_on(mine).own) == (1, [])
+    assert len(presence_on(theirs).outsiders) == 1
+
+
+def test_a_job_that_has_just_ended_is_not_reported_as_an_outsider(world):
+    server, allocation = world.add_server(), world.allocate()
+    world.work(allocation)
+    server.cards_of(allocation)[0].processes[0].update(user="", protected=True)
+    server.report()
+    assert not world.mails("outsider")
+
+
+def test_the_pages_flags_give_docker_the_label_and_the_quoted_list_of_gpus(world):
+    world.add_server()
+    allocation = world.allocate()
+    script = f"docker() {{ printf '%s\\n' \"$@\"; }}; {docker_flags(allocation)}"
+    env = {"CUDA_VISIBLE_DEVICES": "GPU-a,GPU-b"}
+    given = subprocess.check_output(["/bin/sh", "-c", script], env=env, text=True).splitlines()
+    label = f"{CONTAINER_LABEL}={allocation.pk}"
+    assert given == ["run", "--init", "--label", label, "--gpus", '"device=GPU-a,GPU-b"']
