@@ -12,7 +12,7 @@ from icalendar import Calendar, Event
 from cluster_portal.core import outbox
 from cluster_portal.core.acts import plan_lock, record, require
 from cluster_portal.core.errors import Refused
-from cluster_portal.core.formats import one_line, when
+from cluster_portal.core.formats import one_line, stamp
 from cluster_portal.core.models import Act, Person
 from scheduler_app.limits import check_future
 
@@ -41,7 +41,7 @@ def schedule_meeting(
         meeting.save()
         if request.state != RequestState.TRIAL:
             move(request, RequestState.IN_REVIEW, policy, meeting.ends_at)  # no chasing before it
-        record(actor, Act.MEETING_SCHEDULED, request, detail=when(starts_at))
+        record(actor, Act.MEETING_SCHEDULED, request, detail=stamp(starts_at))
         _invite("meeting", meeting)
         return meeting
 
@@ -62,7 +62,7 @@ def call_off_meeting(actor: Person, request: GpuRequest, now: datetime) -> bool:
         return False
     meeting.cancelled, meeting.sequence = True, meeting.sequence + 1
     meeting.save()
-    record(actor, Act.MEETING_CANCELLED, request, detail=when(meeting.starts_at))
+    record(actor, Act.MEETING_CANCELLED, request, detail=stamp(meeting.starts_at))
     _invite("meeting_cancelled", meeting)
     return True
 

@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 
 from cluster_portal.core.acts import plan_lock, record, require, require_impartial, require_reason
 from cluster_portal.core.errors import Refused
-from cluster_portal.core.formats import length, when
+from cluster_portal.core.formats import length, stamp
 from cluster_portal.core.models import Act, Person, Policy
 
 from . import lifecycle
@@ -95,7 +95,7 @@ def exempt_allocation(actor: Person, allocation: Allocation, until: datetime, re
         allocation.exempt_until = allocation.judged_from = until
         allocation.exempt_throughout = False
         allocation.save()
-        record(actor, Act.EXEMPTED, allocation, reason, when(until))
+        record(actor, Act.EXEMPTED, allocation, reason, stamp(until))
         tell_team("exempted", allocation, actor=actor, reason=reason)
 
 

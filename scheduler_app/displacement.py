@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 
 from cluster_portal.core.acts import record, require_reason
 from cluster_portal.core.errors import Refused
-from cluster_portal.core.formats import length, when
+from cluster_portal.core.formats import length, stamp
 from cluster_portal.core.models import Act, Person, Policy
 from cluster_portal.core.working_hours import ANY_TIME
 
@@ -112,7 +112,7 @@ def deciding(
         if moved != change.subject and (effect.firm or always):
             require_reason(reason, reason_field)
             assert change.subject
-            detail = f"{change.subject.code}: {when(effect.was)} → {when(effect.becomes)}"
+            detail = f"{change.subject.code}: {stamp(effect.was)} → {stamp(effect.becomes)}"
             record(actor, Act.DISPLACED, moved, reason, f"{detail} (+{length(effect.by)})")
             tell_team("displaced", moved, effect=effect, actor=actor, reason=reason)
             if moved.firm:

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from cluster_portal.core.acts import plan_lock, record, require, require_reason
 from cluster_portal.core.errors import Refused
-from cluster_portal.core.formats import length, when
+from cluster_portal.core.formats import length, stamp, when
 from cluster_portal.core.models import Act, Person, Policy
 
 from .displacement import Effect, previewed
@@ -48,7 +48,11 @@ def schedule_maintenance(
             ]
         act = Act.MAINTENANCE_CHANGED if old else Act.MAINTENANCE_SCHEDULED
         record(
-            actor, act, window, reason, f"{window.node_names}: {when(starts_at)} – {when(ends_at)}"
+            actor,
+            act,
+            window,
+            reason,
+            f"{window.node_names}: {stamp(starts_at)} – {stamp(ends_at)}",
         )
         window.affected.add(*(effect.allocation for effect in change.effects))
         _tell_affected(window, "maintenance_changed" if old else "maintenance_scheduled", now)

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from cluster_portal.core.acts import plan_lock, record, require, require_impartial, require_reason
 from cluster_portal.core.errors import Refused
-from cluster_portal.core.formats import when
+from cluster_portal.core.formats import stamp, when
 from cluster_portal.core.models import Act, Decision, Person, Policy
 from cluster_portal.core.working_hours import ANY_TIME
 
@@ -112,7 +112,7 @@ def advance_allocation(
                     raise Refused(_("No node that fits is available."))
                 start = moment_at(slot.start)
             _pin(allocation, start, snapshot, "start")
-            record(actor, Act.ADVANCED, allocation, reason, when(start))
+            record(actor, Act.ADVANCED, allocation, reason, stamp(start))
             tell_team("advanced", allocation, actor=actor, reason=reason)
             note_told(allocation, now)
 
@@ -133,7 +133,7 @@ def postpone_allocation(
             allocation.earliest_start, allocation.pinned = until, False
             allocation.starts_at = allocation.ends_at = allocation.promised_at = None
             allocation.save()
-            record(actor, Act.POSTPONED, allocation, reason, when(until))
+            record(actor, Act.POSTPONED, allocation, reason, stamp(until))
             allocation = store_plan(policy, now).waiting[allocation.pk]
             tell_team("postponed", allocation, actor=actor, reason=reason)
             if allocation.firm:

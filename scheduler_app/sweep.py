@@ -7,13 +7,13 @@ from django.utils import timezone
 
 from cluster_portal.core import outbox
 from cluster_portal.core.acts import plan_lock, record, sweep_rows
-from cluster_portal.core.models import Act, Policy
+from cluster_portal.core.models import Act, Policy, Pulse
 
 from .allocations import is_stuck
 from .extensions import lapse_if_unanswered, last_moment_to_ask
 from .lifecycle import follow_readings, order_stop, tell_team
 from .maintenance import attend_window
-from .models import Allocation, EndReason, Extension, MaintenanceWindow, State
+from .models import Allocation, EndReason, Extension, MaintenanceWindow, Node, State
 from .planning import replan
 from .presence import presence_on
 
@@ -33,9 +33,18 @@ def sweep() -> None:
     sweep_rows(_ids(lapsing), lapse_if_unanswered)
     sweep_rows(_ids(stopping), follow_readings)
     sweep_rows(_ids(stopping.filter(ordered_at__lte=now - policy.stuck_after)), alert_if_stuck)
-    if Allocation.objects.waiting().exists():
+    if not _awaiting_nodes(policy, now) and Allocation.objects.waiting().exists():
         with plan_lock() as (policy, now):
             replan(policy, now)
+
+
+def _awaiting_nodes(policy: Policy, now: datetime) -> bool:
+    """After the portal's own outage every node looks silent. They get a minute to report."""
+    swept_at = Pulse.last(Pulse.SWEEP)
+    if swept_at and now - swept_at > policy.fresh_for:
+        Pulse.beat(Pulse.RETURN, now)
+    back = Pulse.objects.filter(job=Pulse.RETURN, at__gt=now - policy.minute)
+    return back.exists() and Node.objects.filter(seen_at__lt=now - policy.fresh_for).exists()
 
 
 def _ids(rows: QuerySet) -> list[int]:

@@ -17,6 +17,11 @@ def when(moment: datetime | None) -> str:
     return f"{format_date(local, 'D j M Y, H:i')} (UTC{local.strftime('%z').removesuffix('00')})"
 
 
+def stamp(moment: datetime | None) -> str:
+    """For the decision log, which is written once and read in either language."""
+    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M %Z}" if moment else "—"
+
+
 def brief(moment: datetime | None) -> str:
     """For tables, whose page names the zone once."""
     return format_date(timezone.localtime(moment), "D j M, H:i") if moment else "—"

@@ -44,6 +44,7 @@ class MaintenanceAdmin(ReadOnlyAdmin):
             _("Called off. Those affected have been told."),
             applies=lambda window: window.is_ahead and not window.is_under_way,
             form=OptionalReasonForm,
+            previews=True,
             tone="danger",
         ),
         "finish": Action(
@@ -51,6 +52,8 @@ class MaintenanceAdmin(ReadOnlyAdmin):
             cancel_maintenance,
             _("Finished. The nodes are back in the plan."),
             applies=lambda window: window.is_under_way,
+            form=OptionalReasonForm,
+            previews=True,
             tone="primary",
         ),
     }

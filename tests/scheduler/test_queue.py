@@ -305,3 +305,17 @@ def test_a_planned_end_past_the_deadline_is_flagged(world):
     assert not allocation.misses_deadline
     world.allocate(priority="P1")
     assert fresh(allocation).misses_deadline
+
+
+def test_the_portals_own_outage_moves_no_slot_while_the_nodes_come_back(world):
+    server = world.add_server()
+    allocation = world.allocate(earliest_start=world.now + 5 * HOUR)
+    world.run(MINUTE)
+    world.clock.shift(2 * HOUR)
+    world.sweep()
+    assert fresh(allocation).starts_at == allocation.starts_at
+    assert not world.mails("slot_moved")
+
+    server.online = False
+    world.run(MINUTE)
+    assert fresh(allocation).starts_at is None

@@ -7,6 +7,7 @@ class Pulse(models.Model):
     """When a periodic job last ran."""
 
     SWEEP = "sweep"
+    RETURN = "return"  # the first sweep after an outage
     DIGEST = "digest"
 
     job = models.CharField(max_length=40, primary_key=True)
