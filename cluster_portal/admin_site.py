@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -22,7 +22,17 @@ class PortalAdminSite(admin.AdminSite):
 
     def get_urls(self) -> list[Any]:
         view = self.admin_view(require_POST(send_test_mail))
-        return [path("test-mail/", view, name="test_mail"), *super().get_urls()]
+        return [
+            path("test-mail/", view, name="test_mail"),
+            path("status/", self.admin_view(self.status), name="status"),
+            *super().get_urls(),
+        ]
+
+    def status(self, request: HttpRequest) -> HttpResponse:
+        from cluster_portal.checks import run_checks
+
+        context = {"title": _("System status"), "findings": run_checks()}
+        return render(request, "admin/status.html", self.each_context(request) | context)
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
         # The site is built while the apps load, before their models can be imported.

@@ -1,4 +1,4 @@
-"""The REST API, its schema, and /healthz."""
+"""The REST API, its schema, /healthz and /metrics."""
 
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularSwaggerView
@@ -21,6 +21,7 @@ from .core.api.projects import ProjectViewSet
 from .core.api.schema import SchemaView
 from .core.api.views import ID
 from .health import healthz
+from .metrics import metrics
 
 router = SimpleRouter()
 router.register("requests", RequestViewSet, "request")
@@ -50,6 +51,7 @@ v1 = [
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("healthz", healthz, name="healthz"),
+    path("metrics", metrics, name="metrics"),
     path("api/schema/", SchemaView.as_view(), name="api-schema"),
     path("api/docs/", SpectacularSwaggerView.as_view(url_name="api-schema"), name="api-docs"),
     path(REPORT_PATH.removeprefix("/"), ReportView.as_view(), name="api-node-report"),

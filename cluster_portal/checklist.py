@@ -1,15 +1,16 @@
 """The admin's first page: the steps that set a portal up, and what needs a sysadmin now."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from django.conf import settings
 from django.db.models import Q
 
 from cluster_portal.core.models import Mail, Person, Policy, Project, Pulse, Role
 from monitoring_app.models import IdleWarning
 from requests_app.models import WITH_SYSADMINS, GpuRequest
 from scheduler_app.models import Allocation, Extension, Gpu, Node, State
+
+from .health import is_recent
 
 SHOWN = 20
 
@@ -34,7 +35,6 @@ def setup_steps() -> dict[str, Any]:
 
 def attention(policy: Policy, now: datetime) -> dict[str, Any]:
     swept_at = Pulse.last(Pulse.SWEEP)
-    patience = timedelta(seconds=max(120, 3 * settings.SWEEP_SECONDS))
     troubled = Q(seen_at__lt=now - policy.fresh_for) | ~Q(fault="")
     troubled |= Q(out_of_service_since__isnull=False)
     triage = (
@@ -43,7 +43,7 @@ def attention(policy: Policy, now: datetime) -> dict[str, Any]:
     pending = Extension.objects.filter(state=Extension.State.PENDING)
     return {
         "policy": policy,
-        "sweep_stopped_at": swept_at if swept_at and now - swept_at > patience else None,
+        "sweep_stopped_at": None if is_recent(swept_at) else swept_at,
         "triage": triage[:SHOWN],
         "triage_count": triage.count(),
         "extensions": pending.select_related("allocation")[:SHOWN],

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import environ
 
+from cluster_portal import signin_settings
 from cluster_portal.api_settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
 from cluster_portal.serving import folder
 
@@ -126,6 +127,8 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "home"
+OIDC = {} if DEMO else signin_settings.provider(env)
+PROXIES = signin_settings.proxies(env, PORTAL_URL)
 
 LANGUAGE_CODE = "es"
 LANGUAGES = [("es", "Español"), ("en", "English")]

@@ -18,12 +18,12 @@ FIRST_LOGIN = "sysadmin"
 
 
 def create_first_sysadmin() -> str | None:
-    """Its password, if the portal had nobody yet."""
+    """The line that gives its password, if the portal had nobody yet."""
     if Person.objects.exists():
         return None
     password = secrets.token_urlsafe(12)
     Person.objects.create_superuser(FIRST_LOGIN, password)
-    return password
+    return f"First login, shown only this once: {FIRST_LOGIN} / {password}"
 
 
 @transaction.atomic

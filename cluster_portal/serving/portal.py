@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 import webbrowser
+from datetime import datetime
 
 import httpx
 from django.conf import settings
@@ -14,6 +15,8 @@ from kombu.exceptions import OperationalError as BrokerError
 
 from cluster_portal import broker
 from cluster_portal.celery import MAIL_QUEUE, MAIN_QUEUE, app
+from cluster_portal.core.models import Pulse
+from cluster_portal.health import is_recent
 
 from . import address, first_run, folder
 from .errors import ServeError
@@ -37,13 +40,15 @@ def run(listeners: list[socket.socket], open_browser: bool) -> None:
     with Supervisor(settings.DATA_DIR) as supervisor:
         _start_web(supervisor, listeners)
         _start_celery(supervisor)
-        if not supervisor.watch(until=lambda: _is_healthy(inner_url)):
+        if not supervisor.watch(until=lambda: bool(_health(inner_url))):
             return
-        _result(f"The portal is at {settings.PORTAL_URL}/ (Ctrl-C stops it)")
         if with_node_worker:
             token_file = settings.DATA_DIR / folder.NODE_TOKEN
             flags = ("--portal", inner_url, "--token-file", str(token_file))
             supervisor.start("node worker", "cluster_portal", "node_worker", *flags)
+        if not supervisor.watch(until=lambda: _has_swept(inner_url)):
+            return
+        _result(f"The portal is at {settings.PORTAL_URL}/ (Ctrl-C stops it)")
         if open_browser and _has_screen():
             # Some browsers do not return until they are closed.
             threading.Thread(
@@ -57,6 +62,9 @@ def _prepare_storage() -> None:
     try:
         call_command("migrate", interactive=False, verbosity=0)
         broker.prepare(app, [MAIN_QUEUE, MAIL_QUEUE])
+        # A new portal is healthy sooner. An old one waits for beat, while its nodes report again.
+        if Pulse.last(Pulse.SWEEP) is None:
+            app.send_task("cluster_portal.tasks.sweep")
     except OperationalError as error:
         raise ServeError(f"Cannot use the database: {' '.join(str(error).split())}") from None
     except BrokerError as error:
@@ -76,8 +84,8 @@ def _prepare_demo() -> None:
 
 
 def _prepare_real() -> bool:
-    if password := first_run.create_first_sysadmin():
-        _result(f"First login, shown only this once: {first_run.FIRST_LOGIN} / {password}")
+    if login := first_run.create_first_sysadmin():
+        _result(login)
     if not settings.MAIL_SERVER:
         _progress("EMAIL_URL is not set: mail stays in the portal, and idle jobs are only warned.")
     if first_run.enrol_local_node():
@@ -114,11 +122,18 @@ def _start_celery(supervisor: Supervisor) -> None:
     supervisor.start("beat", *CELERY, "beat")
 
 
-def _is_healthy(url: str) -> bool:
+def _health(url: str) -> dict[str, str]:
+    """Empty until the web server answers. The full check would log an error at every look."""
     try:
-        return httpx.get(f"{url}/healthz", timeout=2, trust_env=False).is_success
+        response = httpx.get(f"{url}/healthz?only=web", timeout=2, trust_env=False)
+        return dict(response.raise_for_status().json())
     except httpx.HTTPError:
-        return False
+        return {}
+
+
+def _has_swept(url: str) -> bool:
+    swept_at = _health(url).get("swept_at")
+    return is_recent(datetime.fromisoformat(swept_at) if swept_at else None)
 
 
 def _has_screen() -> bool:

@@ -98,7 +98,7 @@ PLAIN = [
     *["home", "requests", "request_new", "allocations", "board", "timeline", "rules", "projects"],
     *["account", "inbox", "mark_read", "password_change", "password_reset", "login"],
     *["admin:index", "admin:test_mail", "admin:autocomplete", "admin:jsi18n", "admin:login"],
-    *["admin:password_change", "admin:password_change_done"],
+    *["admin:password_change", "admin:password_change_done", "admin:status"],
 ]
 # These have tests of their own, or end the session that the others use.
 ELSEWHERE = {

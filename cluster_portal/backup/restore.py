@@ -1,0 +1,105 @@
+"""Fills an empty portal from a backup, on either kind of database: all of it, or nothing."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
+
+from django.conf import settings
+from django.contrib.auth.models import Permission
+from django.contrib.contenttypes.models import ContentType
+from django.core.management import call_command
+from django.core.management.color import no_style
+from django.db import connection, transaction
+
+from cluster_portal.serving import folder
+
+from . import ATTACHMENTS, MANIFEST, ROWS, BackupError, tables
+
+# Not put in force: it names the old portal's database and mail server.
+OLD_ENV_FILE = f"{folder.ENV_FILE}.restored"
+
+
+def restore(stream: IO[bytes]) -> dict[str, Any]:
+    """Returns the manifest."""
+    with folder.claim(settings.DATA_DIR, demo=False):
+        _require_empty()
+        with TemporaryDirectory(dir=settings.DATA_DIR) as name:
+            stage = Path(name)
+            manifest = _unpack(stream, stage)
+            _require_same_version(manifest)
+            _require_same_secret(folder.read(stage / folder.SECRET))
+            call_command("migrate", interactive=False, verbosity=0)
+            with transaction.atomic():
+                _load_rows(stage / ROWS, manifest)
+                _place_files(stage)
+    return manifest
+
+
+def _require_empty() -> None:
+    present = connection.introspection.table_names()
+    for model in set(tables.models()) - {ContentType, Permission}:  # `migrate` fills those two
+        if model._meta.db_table in present and model._base_manager.exists():
+            raise BackupError(
+                f"The database {connection.settings_dict['NAME']} already holds a portal's data. "
+                "Restore into a new data folder and an empty database."
+            )
+    if any(settings.MEDIA_ROOT.glob("*")):
+        raise BackupError(f"{settings.MEDIA_ROOT} already holds files. Use a new data folder.")
+
+
+def _unpack(stream: IO[bytes], stage: Path) -> dict[str, Any]:
+    try:
+        with ZipFile(stream) as archive:
+            if not {MANIFEST, ROWS, folder.SECRET} <= set(archive.namelist()):
+                raise BadZipFile("its parts are missing")
+            archive.extractall(stage)  # checks each part's CRC, and writes nowhere else
+        return dict(json.loads((stage / MANIFEST).read_text()))
+    except (BadZipFile, EOFError, ValueError, zlib.error) as error:
+        raise BackupError(f"This is not a portal's backup, or it is damaged: {error}.") from None
+
+
+def _require_same_version(manifest: dict[str, Any]) -> None:
+    if differing := sorted(set(manifest["migrations"]) ^ set(tables.migrations())):
+        raise BackupError(
+            f"The backup was made on {manifest['made_at']} by version {manifest['version']}, whose "
+            f"tables differ ({differing[0]}). Restore it with that version, and then upgrade."
+        )
+
+
+def _require_same_secret(secret: str) -> None:
+    if (os.environ.get("SECRET_KEY") or secret).strip() != secret:
+        raise BackupError(
+            "SECRET_KEY is not the backup's, so the shell lines in people's job scripts would stop "
+            f"working. Set it to what `unzip -p BACKUP {folder.SECRET}` prints."
+        )
+
+
+def _load_rows(file: Path, manifest: dict[str, Any]) -> None:
+    # The decision log points to content types by id, so the backup's replace those of `migrate`.
+    names = [model._meta.db_table for model in tables.models()]
+    connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), names))
+    call_command("loaddata", str(file), verbosity=0)
+    ContentType.objects.clear_cache()
+    for model in tables.models():
+        label, found = model._meta.label, model._base_manager.count()
+        if found != (expected := manifest["rows"][label]):
+            raise BackupError(f"The backup is damaged: {label} has {found} of {expected} rows.")
+    tables.set_last_ids(manifest["last_ids"])
+
+
+def _place_files(stage: Path) -> None:
+    places = {
+        folder.SECRET: folder.SECRET,
+        folder.NODE_TOKEN: folder.NODE_TOKEN,
+        folder.ENV_FILE: OLD_ENV_FILE,
+    }
+    for name, place in places.items():
+        if (stage / name).exists():
+            (stage / name).chmod(0o600)
+            (stage / name).replace(settings.DATA_DIR / place)
+    if (stage / ATTACHMENTS).exists():
+        (stage / ATTACHMENTS).replace(settings.MEDIA_ROOT)

@@ -1,0 +1,72 @@
+"""Writes a backup of one moment, while the portal goes on running."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from io import TextIOWrapper
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from django.conf import settings
+from django.core.management import call_command
+from django.utils import timezone
+
+from cluster_portal.checks import pending_migrations
+from cluster_portal.serving import folder
+from requests_app.models import Attachment
+
+from . import ATTACHMENTS, MANIFEST, ROWS, BackupError, tables
+
+
+def save(stream: IO[bytes]) -> dict[str, Any]:
+    """Returns the manifest."""
+    if settings.DEMO:
+        raise BackupError("This is the demo, whose passwords are public. It is not backed up.")
+    if pending_migrations():
+        raise BackupError("The database is not migrated to this version, so its rows do not fit.")
+    with _one_moment() as (copies, lost), ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+        manifest = {
+            "version": version("cluster-portal"),
+            "made_at": timezone.now().isoformat(timespec="seconds"),
+            "migrations": tables.migrations(),
+            "rows": {model._meta.label: model._base_manager.count() for model in tables.models()},
+            "last_ids": tables.last_ids(),
+            "attachments": len(copies),
+            "lost_attachments": lost,
+        }
+        archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
+        with TextIOWrapper(archive.open(ROWS, "w", force_zip64=True), "utf-8") as rows:
+            call_command("dumpdata", *manifest["rows"], format="exact", all=True, stdout=rows)
+        for name, copy in copies.items():
+            archive.write(copy, f"{ATTACHMENTS}/{name}")
+        archive.writestr(folder.SECRET, f"{settings.SECRET_KEY}\n")
+        for name in (folder.NODE_TOKEN, folder.ENV_FILE):
+            if (settings.DATA_DIR / name).exists():
+                archive.writestr(name, (settings.DATA_DIR / name).read_bytes())
+    return manifest
+
+
+@contextmanager
+def _one_moment() -> Iterator[tuple[dict[str, Path], list[str]]]:
+    """A snapshot of the database, with a copy of each file that it names, and those that are lost.
+
+    A file is written before its row and deleted after it. So one that is missing was either
+    removed just now, and the next snapshot will not name it, or is lost for good.
+    """
+    missed: set[str] = set()
+    while True:
+        with tables.snapshot(), TemporaryDirectory(dir=settings.DATA_DIR) as stage:
+            copies, missing = {}, set()
+            for pk, name in Attachment.objects.values_list("pk", "file"):
+                try:
+                    copies[name] = shutil.copyfile(settings.MEDIA_ROOT / name, Path(stage, str(pk)))
+                except FileNotFoundError:
+                    missing.add(name)
+            if missing <= missed:
+                yield copies, sorted(missing)
+                return
+            missed |= missing

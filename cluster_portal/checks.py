@@ -1,0 +1,181 @@
+"""What `doctor` and the status page check. To add a check, write a function and list it in CHECKS.
+
+A check only looks: it changes nothing, and every call that it makes has a time limit.
+"""
+
+import logging
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
+from datetime import timedelta
+
+import redis
+from django.conf import settings
+from django.core.mail import get_connection
+from django.db import Error, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from cluster_portal.core.findings import Finding, Level, ago, fault, ok, warning
+from cluster_portal.core.formats import one_line
+from cluster_portal.core.models import Mail, Policy, Pulse
+from scheduler_app.models import Gpu, Node
+from scheduler_app.models.inventory import Fault
+
+from .health import is_recent
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5
+MAIL_OVERDUE = timedelta(minutes=3)
+
+
+def database() -> Iterator[Finding]:
+    subject = _("Database")
+    try:
+        pending = pending_migrations()
+    except Error as error:
+        fix = _("Start the database, and check DATABASE_URL and the free space on its disk.")
+        yield fault(subject, one_line(str(error)), fix)
+        return
+    if pending:
+        seen = _("Migrations not applied: %(names)s.") % {"names": ", ".join(pending[:3])}
+        yield fault(subject, seen, _("Run `cluster-portal prepare`, or restart the portal."))
+    else:
+        yield ok(subject, _("%(server)s answers.") % {"server": connection.display_name})
+
+
+def pending_migrations() -> list[str]:
+    executor = MigrationExecutor(connection)
+    plan = executor.migration_plan(executor.loader.graph.leaf_nodes())
+    return [str(migration) for migration, _backwards in plan]
+
+
+def broker() -> Iterator[Finding]:
+    subject = _("Broker")
+    try:
+        if settings.REDIS_URL:
+            with redis.Redis.from_url(settings.REDIS_URL, socket_timeout=TIMEOUT_SECONDS) as server:
+                server.ping()
+        else:
+            uri = f"{settings.BROKER_FILE.as_uri()}?mode=rw"  # or a missing file would be created
+            with closing(sqlite3.connect(uri, TIMEOUT_SECONDS, uri=True)) as file:
+                file.execute("SELECT 1 FROM kombu_queue")
+    except redis.RedisError as error:
+        fix = _("Start Redis, and check REDIS_URL. The workers reconnect by themselves.")
+        yield fault(subject, str(error), fix)
+    except sqlite3.Error as error:
+        fix = _("Restart `cluster-portal serve`, which makes this file anew.")
+        yield fault(subject, f"{settings.BROKER_FILE}: {error}", fix)
+    else:
+        name = "Redis" if settings.REDIS_URL else "SQLite"
+        yield ok(subject, _("%(server)s answers.") % {"server": name})
+
+
+def sweep() -> Iterator[Finding]:
+    subject, last = _("Sweep"), Pulse.last(Pulse.SWEEP)
+    seen = _("It last ran %(ago)s.") % {"ago": ago(last)} if last else _("It has never run.")
+    if is_recent(last):
+        yield ok(subject, seen)
+    else:
+        fix = _(
+            "Until it runs, nothing starts or stops. It needs the broker, the worker and beat: "
+            "read their logs, and restart them."
+        )
+        yield fault(subject, seen, fix)
+
+
+def mail() -> Iterator[Finding]:
+    subject = _("Mail")
+    if settings.DEMO:
+        yield ok(subject, _("In the demo, the portal's inbox stands for a mail server."))
+        return
+    if not settings.MAIL_SERVER:
+        seen = _("There is no mail server, so idle allocations are only warned.")
+        yield warning(subject, seen, _("Set EMAIL_URL and EMAIL_FROM, and restart the portal."))
+        return
+    try:
+        with get_connection(timeout=TIMEOUT_SECONDS):  # greets and logs in, and sends nothing
+            pass
+    except OSError as error:
+        fix = _("Check the mail server and EMAIL_URL. Queued mail goes out once it answers.")
+        yield fault(subject, f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}: {error}", fix)
+        return
+    queued = Mail.objects.filter(state=Mail.State.QUEUED)
+    if queued.filter(next_attempt_at__lt=timezone.now() - MAIL_OVERDUE).exists():
+        seen = _("The server answers, but queued mail is not being offered to it.")
+        yield fault(subject, seen, _("Read the mail worker's log, and restart it."))
+    elif failed := queued.exclude(error="").first():
+        seen = _("The server answers, but did not take a mail: %(error)s") % {"error": failed.error}
+        fix = _("It is tried again. If this lasts, check that EMAIL_FROM may send there.")
+        yield fault(subject, seen, fix)
+    else:
+        yield ok(subject, _("The server answers, and no mail is overdue."))
+
+
+def nodes() -> Iterator[Finding]:
+    fresh_since = timezone.now() - (Policy.objects.first() or Policy()).fresh_for
+    found = Node.objects.prefetch_related("gpus")
+    if not found:
+        yield warning(_("Nodes"), _("There are none."), _("Add a node in the admin."))
+    for node in found:
+        subject = _("Node %(name)s") % {"name": node.name}
+        fresh = node.seen_at is not None and node.seen_at >= fresh_since
+        seen, fix = _node_trouble(node, fresh)
+        # Neither a node that is being repaired nor a portal's host with no GPUs is an emergency.
+        in_use = any(gpu.status == Gpu.Status.CONFIRMED for gpu in node.gpus.all())
+        level = Level.FAULT if in_use and not node.out_of_service_since else Level.WARNING
+        yield Finding(level if fix else Level.OK, subject, seen, fix, node.get_absolute_url())
+
+
+def _node_trouble(node: Node, fresh: bool) -> tuple[str, str]:
+    """What is seen of it, and the fix if it needs one."""
+    if node.seen_at is None:
+        return _("It has never reported."), _("Start its worker with the line on the node's page.")
+    seen = _("It last reported %(ago)s.") % {"ago": ago(node.seen_at)}
+    if not fresh:
+        return seen, _(
+            "On the node, read `journalctl -u cluster-portal-node`. Its worker must be running, "
+            "reach the portal and hold a token that is not revoked."
+        )
+    gpus = [gpu for gpu in node.gpus.all() if gpu.fault and gpu.status != Gpu.Status.RETIRED]
+    if node.fault:
+        return f"{seen} {node.get_fault_display()}.", _driver_fix(node.fault)
+    if gpus:
+        faults = " ".join(f"GPU {gpu.index}: {gpu.get_fault_display()}." for gpu in gpus)
+        return f"{seen} {faults}", _driver_fix(gpus[0].fault)
+    return seen, ""
+
+
+def _driver_fix(kind: str) -> str:
+    if kind in (Fault.NO_LIBRARY, Fault.NO_DRIVER, Fault.NO_GPUS):
+        return _("If it has GPUs, install or load NVIDIA's driver until `nvidia-smi` lists them.")
+    if kind == Fault.NOT_SUPPORTED:
+        return _("Switch MIG off on that GPU, or retire it on the node's page.")
+    return _("Look at `nvidia-smi` and `dmesg` on the node, and reboot it when its jobs allow.")
+
+
+CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
+    "database": database,
+    "broker": broker,
+    "sweep": sweep,
+    "mail": mail,
+    "nodes": nodes,
+}
+
+
+def run_checks(names: Collection[str] = ()) -> list[Finding]:
+    """Those named, or all. One that breaks is a fault, and spares the rest."""
+    findings: list[Finding] = []
+    for name in names or CHECKS:
+        try:
+            findings.extend(CHECKS[name]())
+        except Error:
+            seen = _("It could not be checked without the database.")
+            findings.append(fault(name, seen, _("Repair the database first.")))
+        except Exception as error:
+            logger.exception("The check %s failed", name)
+            seen = f"{type(error).__name__}: {error}"
+            findings.append(fault(name, seen, _("The check itself failed: read the portal's log.")))
+    return findings

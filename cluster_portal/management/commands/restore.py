@@ -1,0 +1,42 @@
+import shutil
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+from django.core.serializers.base import DeserializationError
+from django.db import Error
+
+from cluster_portal.backup import BackupError
+from cluster_portal.backup.restore import OLD_ENV_FILE, restore
+from cluster_portal.core.formats import one_line
+from cluster_portal.serving.errors import ServeError
+
+
+class Command(BaseCommand):
+    help = "Fill an empty portal from a backup. It also moves one from SQLite to PostgreSQL."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", help="what `backup` wrote, or - for standard input")
+
+    def handle(self, *args: Any, file: str, **options: Any) -> None:
+        try:
+            with TemporaryFile() if file == "-" else Path(file).open("rb") as stream:
+                if file == "-":  # a zip is read from its end
+                    shutil.copyfileobj(sys.stdin.buffer, stream)
+                manifest = restore(stream)
+        # The ValueError is PostgreSQL's refusal of a NUL, which SQLite stores.
+        except (BackupError, DeserializationError, Error, OSError, ServeError, ValueError) as error:
+            raise CommandError(f"Nothing was restored. {one_line(str(error))}") from None
+        rows, files = sum(manifest["rows"].values()), manifest["attachments"]
+        self.stdout.write(
+            f"Restored {rows} rows and {files} attachments, as of {manifest['made_at']}.\n"
+            "Extensions granted since then are not in it: keep the node workers stopped until you "
+            "have checked the running allocations."
+        )
+        if (old := settings.DATA_DIR / OLD_ENV_FILE).exists():
+            self.stdout.write(f"The old settings are in {old}, and are not in force.")
