@@ -8,6 +8,7 @@ import environ
 
 from cluster_portal import signin_settings
 from cluster_portal.api_settings import REST_FRAMEWORK, SPECTACULAR_SETTINGS  # noqa: F401
+from cluster_portal.production import production_settings
 from cluster_portal.serving import folder
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -38,6 +39,10 @@ ALLOWED_HOSTS = [
 ]
 CSRF_TRUSTED_ORIGINS = [PORTAL_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PORTAL_URL.startswith("https://")
+if env.bool("PORTAL_PRODUCTION", False) and not DEMO:
+    given = env.str("SECRET_KEY", ""), env.str("PORTAL_URL", "")  # neither may be generated
+    vars().update(production_settings(*given, ALLOWED_HOSTS, DEBUG))
+METRICS_TOKEN = env.str("PORTAL_METRICS_TOKEN", "")
 
 INSTALLED_APPS = [
     "cluster_portal.apps.PortalConfig",
@@ -118,6 +123,9 @@ if DATABASES["default"]["ENGINE"] == SQLITE:
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL",
     }
+else:
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+SERIALIZATION_MODULES = {"exact": "cluster_portal.backup.exact"}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "core.Person"

@@ -45,5 +45,5 @@ class Deserializer(jsonl.Deserializer):
             if model is not Reading:
                 yield from rows
                 continue
-            while batch := [row.object for row in islice(rows, BATCH)]:  # noqa: B031
+            while batch := [row.object for row in islice(rows, BATCH)]:
                 yield ManyReadings(batch)
