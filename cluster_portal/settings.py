@@ -142,6 +142,7 @@ LANGUAGE_CODE = "es"
 LANGUAGES = [("es", "Español"), ("en", "English")]
 LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
+FORMAT_MODULE_PATH = "cluster_portal.locale"
 TIME_ZONE = env.str("PORTAL_TIME_ZONE", "America/Santiago")
 
 STATIC_URL = "static/"

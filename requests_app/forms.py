@@ -59,8 +59,10 @@ def form_field(field: models.Field, **options: Any) -> Any:
 class RequestForm(PortalForm):
     """Not a ModelForm, which would validate and change the request by rules of its own."""
 
-    def __init__(self, person: Person, request: GpuRequest, *args: Any) -> None:
-        super().__init__(*args, initial=forms.model_to_dict(request, FIELDS))
+    def __init__(
+        self, person: Person, request: GpuRequest, data: Any = None, files: Any = None
+    ) -> None:
+        super().__init__(data, files, initial=forms.model_to_dict(request, FIELDS))
         self.fields = forms.fields_for_model(GpuRequest, FIELDS, formfield_callback=form_field)
         projects = Project.objects.with_member(person)
         self.fields["project"] = forms.ModelChoiceField(projects, label=_("Project"))

@@ -13,13 +13,16 @@ def when(moment: datetime | None) -> str:
     """Such as “Fri 25 Dec 2026, 14:05 (UTC-03)”."""
     if moment is None:
         return "—"
-    local = timezone.localtime(moment)
-    return f"{format_date(local, 'D j M Y, H:i')} (UTC{local.strftime('%z').removesuffix('00')})"
+    return f"{format_date(timezone.localtime(moment), 'D j M Y, H:i')} {_zone(moment)}"
 
 
 def stamp(moment: datetime | None) -> str:
     """For the decision log, which is written once and read in either language."""
-    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M %Z}" if moment else "—"
+    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M} {_zone(moment)}" if moment else "—"
+
+
+def _zone(moment: datetime) -> str:
+    return f"(UTC{timezone.localtime(moment).strftime('%z').removesuffix('00')})"
 
 
 def brief(moment: datetime | None) -> str:

@@ -81,7 +81,6 @@ class AllocationAdmin(ReadOnlyAdmin):
     list_display = [
         "name",
         "status",
-        "priority",
         "asked",
         "where",
         "starts_at",

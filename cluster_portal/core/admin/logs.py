@@ -1,6 +1,7 @@
 """The decision log and the outbox."""
 
 from django.contrib import admin
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
@@ -9,15 +10,20 @@ from cluster_portal.core.models import Decision, Mail
 
 @admin.register(Decision)
 class DecisionAdmin(ReadOnlyAdmin):
-    list_display = ["at", "who", "act", "subject_name", "reason", "detail"]
+    list_display = ["what", "at", "who", "reason"]
     fields = ["at", "who", "act", "subject_name", "project", "reason", "detail"]
-    list_filter = ["at", "act", "project"]
+    list_filter = ["at", "project", "act"]
     list_select_related = ["actor"]
     search_fields = [
         *["subject_name", "reason", "detail", "project__name"],
         *["actor__name", "actor__username"],
     ]
     search_help_text = _("By request, allocation, node, project, person or words of the reason.")
+
+    @admin.display(description=_("what"), ordering="act")
+    def what(self, decision: Decision) -> str:
+        about = " · ".join(filter(None, [decision.subject_name, decision.detail]))
+        return format_html("{}<small>{}</small>", decision.get_act_display(), about)
 
     @admin.display(description=_("who"), ordering="actor")
     def who(self, decision: Decision) -> str:

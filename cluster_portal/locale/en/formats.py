@@ -1,0 +1,3 @@
+# Short enough for the admin's tables, and on a 24-hour clock.
+DATETIME_FORMAT = "j M Y, H:i"
+DATE_FORMAT = "j M Y"
