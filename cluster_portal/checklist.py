@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Q
 
-from cluster_portal.core.models import Mail, Person, Policy, Project, Pulse, Role
+from cluster_portal.core.models import Identity, Mail, Person, Policy, Project, Pulse, Role
 from monitoring_app.models import IdleWarning
 from requests_app.models import WITH_SYSADMINS, GpuRequest
 from scheduler_app.models import Allocation, Extension, Gpu, Node, State
@@ -49,6 +49,7 @@ def attention(policy: Policy, now: datetime) -> dict[str, Any]:
         "extensions": pending.select_related("allocation")[:SHOWN],
         "warnings": IdleWarning.objects.open().select_related("allocation")[:SHOWN],
         "held": Allocation.objects.filter(state__in=[State.PAUSED, State.STOPPING])[:SHOWN],
+        "asking": Identity.objects.filter(person=None)[:SHOWN],
         "troubled_nodes": Node.objects.filter(troubled)[:SHOWN],
         "unconfirmed": Node.objects.filter(gpus__status=Gpu.Status.DISCOVERED).distinct()[:SHOWN],
         "failing_mail": Mail.objects.filter(state=Mail.State.QUEUED).exclude(error="").first(),

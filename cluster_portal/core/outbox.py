@@ -14,6 +14,7 @@ from django.utils import timezone, translation
 from icalendar import Calendar
 
 from .models import Mail, Person
+from .signin import links
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def _offer(mail: Mail) -> bool:
         if all(code >= 500 for code, _text in error.recipients.values()):
             mail.state = Mail.State.REFUSED
     except Exception as error:  # a message that cannot be built must not hold up the others
-        mail.error = f"{type(error).__name__}: {error}"
+        mail.error = links.hidden(f"{type(error).__name__}: {error}")
         answered = isinstance(error, smtplib.SMTPDataError) or not isinstance(error, OSError)
         logger.warning("Mail %s was not accepted: %s", mail.pk, mail.error)
     else:
@@ -95,9 +96,11 @@ def _offer(mail: Mail) -> bool:
 
 
 def _message(mail: Mail) -> EmailMessage:
+    # Staff read the outbox, so a link that sets a password is never written to it.
+    link = links.path_for(mail.recipient, mail.kind) if mail.kind in links.LIVES else mail.link
     message = EmailMessage(
         subject=f"[GPU] {mail.subject}",
-        body=f"{mail.body}\n\n{settings.PORTAL_URL}{mail.link}\n",
+        body=f"{mail.body}\n\n{settings.PORTAL_URL}{link}\n",
         to=[mail.recipient.email],
         headers={"Auto-Submitted": "auto-generated"},
     )

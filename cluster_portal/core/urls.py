@@ -2,18 +2,22 @@ from django.contrib.auth import views as auth
 from django.urls import path
 
 from .language import set_language
+from .signin import views as signin
+from .signin.forms import StaffLoginForm
 from .views import account, projects
 
 urlpatterns = [
-    path(
-        "accounts/login/", auth.LoginView.as_view(template_name="account/login.html"), name="login"
-    ),
+    path("accounts/login/", signin.Login.as_view(), name="login"),
+    # Ahead of the admin's own view at this address, which has no rate limit.
+    path("admin/login/", signin.Login.as_view(form_class=StaffLoginForm, next_page="admin:index")),
+    path("accounts/oidc/", signin.oidc_begin, name="oidc_begin"),
+    path("accounts/oidc/callback/", signin.oidc_callback, name="oidc_callback"),
     path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
     path("accounts/password/", account.ChangePassword.as_view(), name="password_change"),
-    path("accounts/reset/", account.AskForReset.as_view(), name="password_reset"),
+    path("accounts/reset/", signin.ask_for_reset, name="password_reset"),
     path(
         "accounts/reset/<uidb64>/<token>/",
-        account.ResetPassword.as_view(),
+        signin.SetPassword.as_view(),
         name="password_reset_confirm",
     ),
     path("account/", account.account, name="account"),

@@ -9,7 +9,7 @@ from django.contrib import admin
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import URLResolver, get_resolver, reverse
 
-from cluster_portal.core.models import ApiToken
+from cluster_portal.core.models import ApiToken, Identity
 from cluster_portal.core.views.projects import MEMBER_ACTIONS, PROJECT_ACTIONS
 from requests_app.meetings import schedule_meeting
 from requests_app.review import Review, grant_trial
@@ -41,6 +41,7 @@ def build(world):
     start = world.now + 3 * DAY
     window = schedule_maintenance(world.sysadmin, [beta.node], start, start + HOUR, "<i>Fans</i>")
     ApiToken.issue(world.student)
+    Identity.objects.create(issuer="https://id.example", subject=SECRET, name=SECRET)
     world.run(8 * MINUTE)
     assert running.warnings.open().exists()
     return SimpleNamespace(**locals())
@@ -97,6 +98,7 @@ def addresses(world, scene):
 PLAIN = [
     *["home", "requests", "request_new", "allocations", "board", "timeline", "rules", "projects"],
     *["account", "inbox", "mark_read", "password_change", "password_reset", "login"],
+    *["oidc_begin", "oidc_callback"],
     *["admin:index", "admin:test_mail", "admin:autocomplete", "admin:jsi18n", "admin:login"],
     *["admin:password_change", "admin:password_change_done", "admin:status"],
 ]

@@ -1,4 +1,3 @@
-import re
 
 from django.urls import reverse
 
@@ -46,17 +45,7 @@ def test_a_token_made_on_the_account_page_opens_the_api_until_revoked(world, vis
     assert visit(None).get("/api/v1/requests/", headers=bearer).status_code == 401
 
 
-def test_a_forgotten_password_is_reset_by_a_mail_that_staff_cannot_read(world, visit, mailoutbox):
-    client = visit(None)
-    client.post(reverse("password_reset"), {"email": world.student.email})
-    link = re.search(r"/accounts/reset/\S+", mailoutbox[0].body)[0]
-    typed = dict.fromkeys(["new_password1", "new_password2"], "tres tristes tigres")
-    client.post(client.get(link).url, typed)
-    assert fresh(world.student).check_password("tres tristes tigres")
-    assert not world.student.mails.exists()
-
-
-def test_with_no_mail_server_the_reset_page_says_whom_to_ask(world, visit, settings, mailoutbox):
+def test_with_no_mail_server_the_reset_page_says_whom_to_ask(world, visit, settings):
     settings.MAIL_SERVER = False
     page = visit(None).post(reverse("password_reset"), {"email": world.student.email})
-    assert "Pida a un administrador" in page.text and not mailoutbox
+    assert "Pida a un administrador" in page.text and not world.student.mails.exists()

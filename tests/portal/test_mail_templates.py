@@ -11,6 +11,8 @@ from django.utils import translation
 
 from cluster_portal.core import outbox
 from cluster_portal.core.models import Mail, Person
+from cluster_portal.core.signin import identities, passwords
+from cluster_portal.core.signin.provider import Claims
 from requests_app import meetings, review, submission
 from requests_app.review import Review
 from scheduler_app import allocations, extensions, maintenance, queue
@@ -142,6 +144,14 @@ def going_wrong(world, server):
     outbox.tell_sysadmins("test", "/")
 
 
+def joining(world):
+    identity = identities.recognise(Claims("https://id.example", "1", "Ana", "", False))
+    about = {"username": "ana", "email": "ana@example.org", "language": world.pi.language}
+    identities.add_as_person(world.sysadmin, identity, **about)
+    passwords.invite(world.sysadmin, Person.objects.get(username="ana"))
+    passwords.send_reset(world.student.email)
+
+
 @pytest.mark.parametrize("language", ["es", "en"])
 def test_every_mail_renders_from_its_real_context(world, rendered, language):
     Person.objects.update(language=language)
@@ -155,6 +165,7 @@ def test_every_mail_renders_from_its_real_context(world, rendered, language):
         for allocation in world.project.allocations.live():
             allocations.release_allocation(world.pi, allocation)
         world.run(10 * MINUTE, step=5 * MINUTE)
+    joining(world)
 
     assert rendered == {(f"mail/{file.name}", language) for file in FOLDER.iterdir()}
     for mail in Mail.objects.all():

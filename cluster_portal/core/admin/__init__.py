@@ -1,3 +1,3 @@
-from . import logs, people, policy
+from . import identities, logs, people, policy
 
-__all__ = ["logs", "people", "policy"]
+__all__ = ["identities", "logs", "people", "policy"]

@@ -1,15 +1,20 @@
+from collections.abc import Iterable
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.utils.translation import gettext_lazy as _
 
 from cluster_portal.core.admin_pages import ReadOnlyAdmin
+from cluster_portal.core.errors import Refused
 from cluster_portal.core.models import ApiToken, Membership, Person, Project, Role
+from cluster_portal.core.signin.links import INVITATION, LIVES
+from cluster_portal.core.signin.passwords import invite
 
 admin.site.unregister(Group)  # a person's role decides everything
 
@@ -31,9 +36,26 @@ class PersonForm(auth_forms.UserChangeForm):
         return super().clean() or values
 
 
+class AddPersonForm(auth_forms.UserCreationForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        first, second = self.fields["password1"], self.fields["password2"]
+        first.required = second.required = False
+        first.help_text = _("Leave it empty, and they are invited to choose their own.")
+
+    def clean(self) -> dict[str, Any]:
+        values = self.cleaned_data
+        if bool(values.get("password1")) != bool(values.get("password2")):
+            self.add_error("password2", self.error_messages["password_mismatch"])
+        values["password1"] = values.get("password1") or None  # Django's mark for no password
+        return super().clean() or values
+
+
 @admin.register(Person)
 class PersonAdmin(auth_admin.UserAdmin):
     form = PersonForm
+    add_form = AddPersonForm
+    actions = ["send_invitations"]
     list_display = ["username", "name", "role", "unix_name", "email", "is_active"]
     list_filter = ["role", "is_active"]
     search_fields = ["username", "name", "email", "unix_name"]
@@ -42,10 +64,34 @@ class PersonAdmin(auth_admin.UserAdmin):
     fieldsets = [(None, {"fields": ["username", "password", *ABOUT, "is_active"]})]
     add_fieldsets = [(None, {"fields": ["username", *ABOUT, "password1", "password2"]})]
     add_form_template = "admin/change_form.html"
+    change_form_template = "account/person.html"
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
+        if not obj.has_usable_password() and (links := self.send_invitations(request, [obj])):
+            return links
         # Django's own opens the person again, for fields that ours has already asked for.
         return admin.ModelAdmin.response_add(self, request, obj, post_url_continue)
+
+    @admin.action(description=_("Send a new invitation"), permissions=["change"])
+    def send_invitations(self, request: Any, people: Iterable[Person]) -> HttpResponse | None:
+        """Answers with a page if there are links that the sysadmin must pass on."""
+        links = {}
+        for person in people:
+            try:
+                link = invite(request.user, person)
+            except Refused as refusal:
+                messages.error(request, str(refusal))
+                continue
+            if link:
+                links[person] = link
+            else:
+                sent = _("An invitation is on its way to %(address)s.")
+                messages.success(request, sent % {"address": person.email})
+        if not links:
+            return None
+        page = self.admin_site.each_context(request) | {"opts": self.opts, "title": _("Invitation")}
+        page |= {"links": links, "life": LIVES[INVITATION]}
+        return render(request, "account/invitation_links.html", page)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # their decisions stay on record: they are deactivated instead

@@ -3,12 +3,15 @@ from .mail import Mail
 from .people import Membership, Person, Project, Role
 from .policy import IdleAction, Policy, Priority
 from .pulses import Pulse
+from .signin import Attempt, Identity
 from .tokens import ApiToken
 
 __all__ = [
     "Act",
     "ApiToken",
+    "Attempt",
     "Decision",
+    "Identity",
     "IdleAction",
     "Mail",
     "Membership",

@@ -62,6 +62,8 @@ class Act(models.TextChoices):
     IN_SERVICE = "in_service", _("Node back in service")
     MEMBER_SET = "member_set", _("Member added or changed")
     MEMBER_REMOVED = "member_removed", _("Member removed")
+    INVITED = "invited", _("Invited to choose a password")
+    LINKED = "linked", _("External account linked")
     ENDORSEMENT_ON = "endorsement_on", _("The PI's endorsement switched on")
     ENDORSEMENT_OFF = "endorsement_off", _("The PI's endorsement switched off")
     GPUS_CONFIRMED = "gpus_confirmed", _("GPUs confirmed")

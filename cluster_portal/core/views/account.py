@@ -1,10 +1,11 @@
 """A person's own pages: inbox, account and password."""
 
-from django.conf import settings
+from typing import cast
+
 from django.contrib import messages
 from django.contrib.auth import views as auth
 from django.contrib.auth.decorators import login_required
-from django.contrib.auth.forms import PasswordResetForm
+from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.messages.views import SuccessMessageMixin
 from django.core.paginator import Paginator
 from django.http import HttpResponse
@@ -18,7 +19,8 @@ from django.views.decorators.http import require_POST
 
 from cluster_portal.core.actions import PersonRequest
 from cluster_portal.core.acts import require
-from cluster_portal.core.models import ApiToken
+from cluster_portal.core.models import ApiToken, Person
+from cluster_portal.core.signin import browsers
 
 
 @login_required
@@ -55,20 +57,7 @@ class ChangePassword(SuccessMessageMixin, auth.PasswordChangeView):
     success_url = reverse_lazy("account")
     success_message = gettext_lazy("Your password was changed.")
 
-
-class AskForReset(SuccessMessageMixin, auth.PasswordResetView):
-    """Its mail skips the outbox, where staff could read the link."""
-
-    template_name = "account/password.html"
-    success_url = reverse_lazy("login")
-    success_message = gettext_lazy("If an account has that address, a link is on its way to it.")
-    extra_context = {"needs_mail": True}
-
-    def form_valid(self, form: PasswordResetForm) -> HttpResponse:
-        return super().form_valid(form) if settings.MAIL_SERVER else self.form_invalid(form)
-
-
-class ResetPassword(SuccessMessageMixin, auth.PasswordResetConfirmView):
-    template_name = "account/password.html"
-    success_url = reverse_lazy("login")
-    success_message = gettext_lazy("Your password was changed.")
+    def form_valid(self, form: PasswordChangeForm) -> HttpResponse:
+        response = super().form_valid(form)
+        browsers.remember(response, cast(Person, form.user))
+        return response

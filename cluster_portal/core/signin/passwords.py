@@ -1,0 +1,43 @@
+"""The two ways to a password by mail: a sysadmin's invitation, and a reset."""
+
+from django.conf import settings
+from django.db import transaction
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+from cluster_portal.core import outbox
+from cluster_portal.core.acts import record, require
+from cluster_portal.core.errors import Refused
+from cluster_portal.core.models import Act, Person
+
+from . import links
+
+
+@transaction.atomic
+def invite(actor: Person, person: Person) -> str | None:
+    """Mail them a link or, where no mail can reach them, return it to be passed on."""
+    require(actor.is_sysadmin)
+    person = Person.objects.select_for_update().get(pk=person.pk)
+    if not person.is_active:
+        raise Refused(_("%(person)s is deactivated.") % {"person": person})
+    if person.has_usable_password():
+        raise Refused(_("%(person)s already has a password.") % {"person": person})
+    person.set_unusable_password()  # a new random one, which ends the earlier invitations
+    person.save(update_fields=["password"])
+    record(actor, Act.INVITED, person)
+    if not (settings.MAIL_SERVER and person.email):
+        return settings.PORTAL_URL + links.path_for(person, links.INVITATION)
+    _mail(links.INVITATION, person, inviter=actor, provider=settings.OIDC.get("NAME", ""))
+    return None
+
+
+def send_reset(email: str) -> None:
+    for person in Person.objects.filter(email__iexact=email):
+        # Whoever comes in only through the provider must lose access when it says so.
+        if person.has_usable_password() or not person.identities.exists():
+            _mail(links.RESET, person)
+
+
+def _mail(kind: str, person: Person, **context: object) -> None:
+    life = links.LIVES[kind]
+    outbox.send(kind, [person], reverse("account"), username=person.username, life=life, **context)

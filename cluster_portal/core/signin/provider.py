@@ -1,0 +1,104 @@
+"""The OpenID Connect exchange, which Authlib carries out and checks."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import requests
+from authlib.integrations.base_client import MismatchingStateError
+from authlib.integrations.django_client import OAuth
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.translation import gettext as _
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5.0  # for each call, during which a web thread waits
+
+
+@dataclass(frozen=True)
+class Claims:
+    """All that the portal takes from the provider. Groups and roles are never read."""
+
+    issuer: str
+    subject: str
+    name: str
+    email: str
+    email_verified: bool
+
+
+class Failed(Exception):
+    """The message, translated, is for the person. The cause is in the log."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message % {"provider": settings.OIDC["NAME"]})
+
+
+def begin(request: HttpRequest) -> HttpResponse:
+    with _explained():
+        back = settings.PORTAL_URL + reverse("oidc_callback")
+        response: HttpResponse = _client().authorize_redirect(request, back)
+    return response
+
+
+def finish(request: HttpRequest) -> Claims:
+    if request.GET.get("error") == "access_denied":
+        raise Failed(_("The login was cancelled or refused at %(provider)s."))
+    with _explained():
+        client = _client()
+        token = client.authorize_access_token(request)
+        if "id_token" not in token:
+            raise ValueError("no ID token came with the access token")
+        signed = about = token["userinfo"]  # Authlib's name for the checked ID token
+        subject = signed["sub"]
+        if not subject or _text(signed, "sub", 255) != subject:
+            raise ValueError(f"{subject!r} is not a subject")
+        if "email_verified" not in signed and "userinfo_endpoint" in client.server_metadata:
+            about = client.userinfo(token=token)
+        email = _text(about, "email", 254)
+        verified = about.get("email_verified") is True and bool(email) and email == about["email"]
+        return Claims(signed["iss"], subject, _text(about, "name", 150), email, verified)
+
+
+def _client() -> Any:
+    """A new one each time, so that the provider's keys and addresses are never stale."""
+    issuer = settings.OIDC["ISSUER"]
+    return OAuth().register(
+        "oidc",
+        issuer=issuer,
+        server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_id=settings.OIDC["CLIENT_ID"],
+        client_secret=settings.OIDC["CLIENT_SECRET"],
+        client_kwargs={
+            "scope": "openid email profile",
+            "code_challenge_method": "S256",
+            "default_timeout": TIMEOUT_SECONDS,
+        },
+    )
+
+
+def _text(claims: Mapping[str, Any], name: str, longest: int) -> str:
+    value = claims.get(name)
+    return "".join(filter(str.isprintable, value))[:longest] if isinstance(value, str) else ""
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except MismatchingStateError as error:
+        message = _("This login has expired, or began in another browser. Try again.")
+        raise Failed(message) from error
+    except Exception as error:  # a malformed answer can raise anything inside the library
+        logger.warning("OpenID Connect failed: %s: %r", type(error).__name__, str(error))
+        if isinstance(error, requests.ConnectionError | requests.Timeout):
+            message = _("%(provider)s cannot be reached. Try again later, or use a password.")
+        else:
+            message = _(
+                "%(provider)s gave an answer that the portal cannot accept. Tell a sysadmin, who "
+                "will find the cause in the portal's log, or use a password."
+            )
+        raise Failed(message) from error
