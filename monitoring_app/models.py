@@ -29,6 +29,21 @@ class Reading(models.Model):
         return f"{self.gpu} · {self.minute}"
 
 
+class Credit(models.Model):
+    """One minute of a floating allocation, whose GPUs differ from job to job."""
+
+    pk = models.CompositePrimaryKey("allocation", "minute")
+    allocation = models.ForeignKey(
+        Allocation, models.CASCADE, related_name="credits", db_index=False
+    )
+    minute = models.DateTimeField()
+    utilization = models.FloatField(null=True)  # over the GPUs that it booked; null is unknown
+    memory_mib = models.PositiveIntegerField(null=True)  # of its fullest GPU
+
+    def __str__(self) -> str:
+        return f"{self.allocation} · {self.minute}"
+
+
 class Watch(models.Model):
     """Where the idle rule has got to with one allocation."""
 

@@ -11,12 +11,13 @@ from django.utils import timezone
 
 from cluster_portal.core.acts import plan_lock
 from cluster_portal.core.models import Policy
-from scheduler_app.backends.direct import orders_for
+from scheduler_app.backends import backend_of
 from scheduler_app.models import Allocation, Node
 from scheduler_app.observations import follow_node, observe_gpus, observe_host
 
+from .credits import credit_minutes
 from .idle_rule import is_valid, minute_value
-from .models import Reading
+from .models import Credit, Reading
 
 
 def receive_report(node: Node, report: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def receive_report(node: Node, report: Mapping[str, Any]) -> dict[str, Any]:
         "report_seconds": policy.minute_seconds / 4,
         "valid_seconds": max(policy.minute_seconds / 2, 5),
         "kill_seconds": policy.kill_after.total_seconds(),
-        "orders": orders_for(node),
+        "orders": backend_of(node).orders_for(node),
         "now": timezone.now().isoformat(),
     }
 
@@ -45,6 +46,13 @@ def _store(
 ) -> None:
     """Keep whole, finished minutes of this node's own GPUs. The first copy of each stands."""
     gpus = dict(node.gpus.values_list("uuid", "pk"))
+    readings = [
+        reading
+        for reading in readings
+        if reading["uuid"] in gpus
+        and reading["minute"] <= now - policy.minute
+        and reading["minute"] == policy.floor_minute(reading["minute"])
+    ]
     rows = [
         Reading(
             gpu_id=gpus[reading["uuid"]],
@@ -55,20 +63,28 @@ def _store(
             power_w=reading["power_w"],
         )
         for reading in readings
-        if reading["uuid"] in gpus
-        and reading["minute"] <= now - policy.minute
-        and reading["minute"] == policy.floor_minute(reading["minute"])
     ]
     if rows:
         Reading.objects.bulk_create(rows, ignore_conflicts=True)
+        if node.backend == Node.Backend.SLURM:
+            credit_minutes(node, readings)
         until = max(row.minute for row in rows) + policy.minute
         node.reported_until = max(until, node.reported_until or until)
         node.save(update_fields=["reported_until"])
 
 
-def readings_of(allocation: Allocation, start: datetime, end: datetime) -> QuerySet[Reading]:
+def readings_of(
+    allocation: Allocation, start: datetime, end: datetime
+) -> QuerySet[Reading] | QuerySet[Credit]:
+    """Each minute has a row for each of its GPUs, or if it floats one for them all."""
+    if allocation.floating:
+        return allocation.credits.filter(minute__gte=start, minute__lt=end)
     gpus = allocation.holdings.values("gpu")
     return Reading.objects.filter(gpu__in=gpus, minute__gte=start, minute__lt=end)
+
+
+def _rows_a_minute(allocation: Allocation) -> int:
+    return 1 if allocation.floating else allocation.holdings.count()
 
 
 def known_minutes(allocation: Allocation, start: datetime, end: datetime) -> dict[datetime, float]:
@@ -76,7 +92,7 @@ def known_minutes(allocation: Allocation, start: datetime, end: datetime) -> dic
     by_minute = defaultdict(list)
     for minute, value in readings_of(allocation, start, end).values_list("minute", "utilization"):
         by_minute[minute].append(value)
-    gpus = allocation.holdings.count()
+    gpus = _rows_a_minute(allocation)
     return {
         minute: value
         for minute, values in by_minute.items()
@@ -93,7 +109,7 @@ class Point:
 
 def series(allocation: Allocation, start: datetime, end: datetime) -> list[Point]:
     """Its minutes in order, for plots. One that nobody reported is absent."""
-    gpus = allocation.holdings.count()
+    gpus = _rows_a_minute(allocation)
     minutes = (
         readings_of(allocation, start, end)
         .values_list("minute")

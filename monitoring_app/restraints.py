@@ -4,6 +4,7 @@ from datetime import datetime
 
 from cluster_portal.core import outbox
 from cluster_portal.core.models import IdleAction, Policy
+from scheduler_app.backends import backend_of
 from scheduler_app.models import Allocation
 from scheduler_app.presence import presence_on
 
@@ -31,7 +32,8 @@ def restraint(allocation: Allocation, policy: Policy, now: datetime) -> Restrain
     if standing := standing_restraint(allocation, policy):
         return standing
     presence = presence_on(allocation)
-    if not presence.seen_after(now - policy.fresh_for):
+    fresh = now - policy.fresh_for
+    if not (presence.seen_after(fresh) and backend_of(allocation).seen_after(allocation, fresh)):
         return Restraint.UNSEEN
     if presence.outsiders:
         return Restraint.OUTSIDER

@@ -112,6 +112,8 @@ def _check_gpus(gpus: list[Gpu], now: datetime) -> None:
         problem = _("%(gpu)s is held by %(holder)s.") % {"gpu": held.gpu, "holder": held.allocation}
     elif len({node.gpu_model for node in nodes}) > 1:
         problem = _("An allocation's GPUs must all be of one model.")
+    elif len({node.backend for node in nodes}) > 1:
+        problem = _("An allocation's nodes must all be Slurm's, or none of them.")
     elif Allocation.objects.holding().on_nodes(exclusive).exists():
         problem = _("That node is exclusive, and already has an allocation.")
     elif closed.exists() or any(node.out_of_service_since for node in nodes):

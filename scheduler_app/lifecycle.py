@@ -3,53 +3,37 @@
 An order only records intent. The state follows in `follow_readings`, once a node shows its effect.
 """
 
-from datetime import datetime, timedelta
-
-from django.db.models import Exists, F, Max, OuterRef
+from datetime import datetime
 
 from cluster_portal.core import outbox
 from cluster_portal.core.acts import record
 from cluster_portal.core.models import Act, Person, Policy
 
-from .models import Allocation, EndReason, Extension, Gpu, Holding, Placement, State, Wait
+from .backends import backend_of
+from .models import Allocation, EndReason, Extension, Gpu, Holding, State, Wait
 from .presence import Presence, presence_on
 
 
 def start_if_free(allocation: Allocation, policy: Policy, now: datetime) -> None:
     """Start on GPUs that are seen to be free. Without enough of them, it starts late."""
-    gpus: list[Gpu] = []
-    for placement in allocation.placements.all():
-        free = _free_gpus(placement, allocation.requester, policy, now)
-        if len(free) < placement.gpus:
-            return
-        gpus += free[: placement.gpus]
-    begin(allocation, gpus, now.replace(microsecond=0), now)
+    if gpus := backend_of(allocation.nodes[0]).gpus_to_start(allocation, policy, now):
+        start(allocation, gpus, now.replace(microsecond=0), policy, now)
+
+
+def start(
+    allocation: Allocation, gpus: list[Gpu], at: datetime, policy: Policy, now: datetime
+) -> None:
+    begin(allocation, gpus, at, now)
     record(None, Act.STARTED, allocation, detail=allocation.node_names)
     tell_team("started", allocation, gpus=gpus, policy=policy)
-
-
-def _free_gpus(placement: Placement, requester: Person, policy: Policy, now: datetime) -> list[Gpu]:
-    """Empty ones first, and of those the longest unheld."""
-    held = Holding.objects.filter(gpu=OuterRef("pk"), released_at=None)
-    unheld = (
-        Gpu.objects.filter(~Exists(held), node=placement.node_id, status=Gpu.Status.CONFIRMED)
-        .annotate(left_at=Max("holdings__allocation__stopped_at"))
-        .order_by(F("left_at").asc(nulls_first=True), "index")
-    )
-    free = [
-        gpu
-        for gpu in unheld
-        if gpu.seen_after(now - policy.fresh_for)
-        and gpu.free_for({requester.unix_name} - {""})
-        and (gpu.left_at is None or gpu.left_at + policy.holder_gap < now + timedelta(seconds=1))
-    ]
-    return sorted(free, key=lambda gpu: bool(gpu.processes))
 
 
 def begin(allocation: Allocation, gpus: list[Gpu], start: datetime, now: datetime) -> None:
     allocation.state, allocation.firm = State.ACTIVE, True
     allocation.starts_at, allocation.ends_at = start, start + allocation.duration
     allocation.wait_reason, allocation.waits_for = "", None
+    allocation.backend = gpus[0].node.backend
+    allocation.floating = backend_of(allocation).gpus_float(gpus)
     allocation.judged_from = max(now, allocation.exempt_until or now)
     allocation.save()
     Holding.objects.bulk_create(Holding(allocation=allocation, gpu=gpu) for gpu in gpus)
@@ -110,21 +94,17 @@ def follow_readings(pk: int, policy: Policy, now: datetime) -> None:
     """Bring a holder's state up to what its nodes last saw."""
     allocation = Allocation.objects.get(pk=pk)
     if allocation.state == State.STOPPING:
-        assert allocation.ordered_at
-        presence = presence_on(allocation, enforced_only=True)
-        if presence.seen_after(allocation.ordered_at) and not presence.own:
+        if backend_of(allocation).has_stopped(allocation):
             end(allocation, now)
     elif allocation.is_running:
+        if allocation.ordered_at and backend_of(allocation).has_followed_pause(allocation):
+            _follow_pause(allocation, now)
         presence = presence_on(allocation)
-        if allocation.ordered_at and presence.seen_after(allocation.ordered_at):
-            _follow_pause(allocation, presence, now)
         _note_processes(allocation, presence, policy, now)
         _report_strangers(allocation, presence)
 
 
-def _follow_pause(allocation: Allocation, presence: Presence, now: datetime) -> None:
-    if any(seen.stopped != allocation.pause_wanted for seen in presence.own):
-        return
+def _follow_pause(allocation: Allocation, now: datetime) -> None:
     allocation.ordered_at = None
     if allocation.pause_wanted:
         allocation.state = State.PAUSED

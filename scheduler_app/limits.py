@@ -96,5 +96,5 @@ def describe_cluster(offered: list[Machine]) -> str:
     return ", ".join(f"{gpus} × {model} {gb} GB" for (model, gb), gpus in sorted(totals.items()))
 
 
-def _kind(machine: Machine) -> tuple[str, int]:
-    return machine.gpu_model.casefold(), machine.vram_gb
+def _kind(machine: Machine) -> tuple[str, int, str]:
+    return machine.gpu_model.casefold(), machine.vram_gb, machine.backend

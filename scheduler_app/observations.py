@@ -6,6 +6,7 @@ from typing import Any
 
 from cluster_portal.core.acts import sweep_rows
 
+from .backends import backend_of
 from .lifecycle import follow_readings
 from .models import Allocation, Fault, Node
 
@@ -39,6 +40,7 @@ def observe_gpus(node: Node, states: Sequence[Mapping[str, Any]], at: datetime) 
             gpu.busy_since = (gpu.busy_since or at) if gpu.processes else None
     for gpu in gpus.values():
         gpu.save(update_fields=OBSERVED)
+    backend_of(node).note_processes(node)
 
 
 def follow_node(node: Node) -> None:

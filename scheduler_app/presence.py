@@ -35,6 +35,9 @@ class Presence:
 def presence_on(allocation: Allocation, enforced_only: bool = False) -> Presence:
     gpus = [gpu for gpu in allocation.bound_gpus() if gpu.node.enforced or not enforced_only]
     team = allocation.unix_names()
+    jobs = set(
+        allocation.jobs.recent().values_list("number", "user") if allocation.on_slurm else ()
+    )
     elsewhere = {
         (gpu.node_id, process.get("container") or process["pid"])
         for gpu in others_gpus(allocation, {gpu.node_id for gpu in gpus})
@@ -46,7 +49,8 @@ def presence_on(allocation: Allocation, enforced_only: bool = False) -> Presence
             facts = (process[key] for key in ("pid", "user", "stopped", "memory_mib"))
             seen = Seen._make((gpu, *facts, process.get("container", "")))
             by_account = seen.user in team and not process["protected"]
-            if not (by_account or process.get("labelled_for") == allocation.pk):
+            by_job = (process.get("slurm_job"), seen.user) in jobs  # in a container too
+            if not (by_account or by_job or process.get("labelled_for") == allocation.pk):
                 found.outsiders.append(seen)
             elif (gpu.node_id, seen.container or seen.pid) in elsewhere:
                 found.shared.append(seen)

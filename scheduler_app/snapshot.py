@@ -9,6 +9,7 @@ from django.db.models import Count, Exists, Max, OuterRef, Q
 
 from cluster_portal.core.models import Policy
 
+from .backends import BACKENDS, backend_of
 from .models import Allocation, Gpu, Holding, MaintenanceWindow, Node, State, Wait
 from .planner import FOREVER, Claim, Cluster, Hold, Machine, Plan, Share, Window
 
@@ -27,7 +28,9 @@ def machines() -> dict[Node, Machine]:
     """What each node with confirmed GPUs offers."""
     confirmed = Count("gpus", filter=Q(gpus__status=Gpu.Status.CONFIRMED))
     return {
-        n: Machine(n.gpu_model, n.vram_gb, n.size, n.cpus, n.ram_gb, n.storage_gb, n.exclusive)
+        n: Machine(
+            n.gpu_model, n.vram_gb, n.size, n.cpus, n.ram_gb, n.storage_gb, n.exclusive, n.backend
+        )
         for n in Node.objects.annotate(size=confirmed).filter(size__gt=0).order_by("name")
     }
 
@@ -89,9 +92,15 @@ def take_snapshot(policy: Policy, now: datetime) -> Snapshot:
         for node in window.nodes.all()
         if node.pk in nodes
     ]
+    obstacles = [
+        backend.obstacles(own, policy, now)
+        for name, backend in BACKENDS.items()
+        if (own := [node for node in offered if node.backend == name])
+    ]
     holds = [
         *_held(policy, now, windows),
-        *_not_seen_free(policy, now, waiting),
+        *_not_seen_free(policy, now, waiting, {pk for each in obstacles for pk in each.explained}),
+        *(hold for each in obstacles for hold in each.holds),
         *(
             Hold(node.pk, Share(machine.gpus), FOREVER)
             for node, machine in offered.items()
@@ -104,7 +113,7 @@ def take_snapshot(policy: Policy, now: datetime) -> Snapshot:
         working_hours=policy.working_hours,
         gap=int(policy.holder_gap.total_seconds()),
         holds=[hold for hold in holds if hold.node in nodes],
-        maintenance=windows,
+        maintenance=[*windows, *(window for each in obstacles for window in each.windows)],
     )
     waits = Wait.objects.in_force(now).values_list("person").annotate(Max("until"))
     return Snapshot(cluster, nodes, {each.pk: each for each in waiting}, dict(waits))
@@ -128,12 +137,16 @@ def _held(policy: Policy, now: datetime, windows: list[Window]) -> Iterator[Hold
             nodes = {placement.node_id for placement in placements}
             cut = min((w.start for w in windows if w.node in nodes), default=FOREVER)
             end = min(seconds(leaves), cut) + gap
-            end = end if end > seconds(now) else soonest
+            # Where the next holder's jobs would start by themselves, they are put back in time.
+            early = allocation.state == State.STOPPING and backend_of(allocation).STARTS_UNATTENDED
+            end = end if end > (soonest if early else seconds(now)) else soonest
         for placement in placements:
             yield Hold(placement.node_id, placement.share, end, allocation.pk)
 
 
-def _not_seen_free(policy: Policy, now: datetime, waiting: list[Allocation]) -> Iterator[Hold]:
+def _not_seen_free(
+    policy: Policy, now: datetime, waiting: list[Allocation], explained: set[int]
+) -> Iterator[Hold]:
     """GPUs that nobody holds, but that are in use or unread: late at first, then unavailable."""
     soonest = seconds(policy.ceil_minute(now + max(policy.holder_gap, policy.minute)))
     # A team that is due and has already launched its job does not stand in its own way.
@@ -151,6 +164,8 @@ def _not_seen_free(policy: Policy, now: datetime, waiting: list[Allocation]) -> 
     for gpu in Gpu.objects.filter(doubtful, ~Exists(held), status=Gpu.Status.CONFIRMED):
         if not gpu.seen_after(now - policy.fresh_for):
             gone = gpu.observed_at is None or now - gpu.observed_at >= policy.silent_after
+        elif gpu.pk in explained:
+            continue
         else:
             user = gpu.processes[0]["user"] if gpu.processes else ""
             if user and due[gpu.node_id, user] > 0 and gpu.free_for({user}):

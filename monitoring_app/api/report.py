@@ -19,7 +19,7 @@ from rest_framework.views import APIView
 
 from cluster_portal.core.api.authentication import bearer_digest
 from cluster_portal.core.api.fields import LARGEST, Moment
-from monitoring_app.node.protocol import MAX_READINGS
+from monitoring_app.node.protocol import MAX_JOBS, MAX_READINGS
 from monitoring_app.readings import receive_report
 from scheduler_app.models import Fault, Node
 
@@ -94,6 +94,11 @@ class GpuStateSerializer(serializers.Serializer):
     )
 
 
+class JobSerializer(serializers.Serializer):
+    id = Name(20)
+    user = Name(255)
+
+
 class ReadingSerializer(serializers.Serializer):
     uuid = Name(96)
     minute = Moment()
@@ -101,6 +106,7 @@ class ReadingSerializer(serializers.Serializer):
     samples = serializers.IntegerField(min_value=0, max_value=2**15 - 1)
     memory_mib = Figure(int)
     power_w = Figure(float)
+    slurm_jobs = serializers.ListField(child=JobSerializer(), required=False, max_length=MAX_JOBS)
 
 
 class ReportSerializer(serializers.Serializer):

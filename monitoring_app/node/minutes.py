@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import fmean
 
-from monitoring_app.node.protocol import MAX_READINGS, Reading
+from monitoring_app.node.protocol import MAX_JOBS, MAX_READINGS, Reading
 from monitoring_app.node.snapshot import SeenGpu
 
 KEEP_SECONDS = 3600
@@ -23,8 +23,13 @@ class Tally:
     utilization: list[int] = field(default_factory=list)
     used_mib: list[int] = field(default_factory=list)
     power_w: list[float] = field(default_factory=list)
+    slurm_jobs: set[tuple[str, str]] = field(default_factory=set)
 
     def add(self, gpu: SeenGpu) -> None:
+        for process in gpu["processes"] or []:
+            job = process["identity"] and process["identity"]["slurm_job"]
+            if job and len(self.slurm_jobs) < MAX_JOBS:
+                self.slurm_jobs.add((job, process["user"]))
         if gpu["utilization"] is not None and 0 <= gpu["utilization"] <= 100:
             self.utilization.append(gpu["utilization"])
         if gpu["used_mib"] is not None:
@@ -33,7 +38,7 @@ class Tally:
             self.power_w.append(gpu["power_w"])
 
     def reading(self, uuid: str, minute: int) -> Reading:
-        return {
+        reading: Reading = {
             "uuid": uuid,
             "minute": iso(minute),
             "utilization": fmean(self.utilization) if self.utilization else None,
@@ -41,6 +46,9 @@ class Tally:
             "memory_mib": max(self.used_mib, default=None),
             "power_w": round(fmean(self.power_w), 1) if self.power_w else None,
         }
+        if self.slurm_jobs:
+            reading["slurm_jobs"] = [{"id": j, "user": user} for j, user in sorted(self.slurm_jobs)]
+        return reading
 
 
 class Minutes:

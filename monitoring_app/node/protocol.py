@@ -9,6 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 REPORT_PATH = "/api/v1/node/report/"
 CONTAINER_LABEL = "cluster-portal.allocation"  # whose value is an allocation's number
 MAX_READINGS = 2000  # per report; a longer backlog is sent oldest first, in whole minutes
+MAX_JOBS = 16  # on one GPU in one minute
 
 # Why something is unknown. Empty when nothing is.
 Fault = Literal[
@@ -54,6 +55,11 @@ class GpuState(TypedDict):
     processes: list[Process] | None  # None is a failed listing, which is not an empty one
 
 
+class SlurmJob(TypedDict):
+    id: str
+    user: str  # whose process claimed it
+
+
 class Reading(TypedDict):
     """One finished minute of one GPU."""
 
@@ -63,6 +69,7 @@ class Reading(TypedDict):
     samples: int
     memory_mib: int | None  # the most in use
     power_w: float | None
+    slurm_jobs: NotRequired[list[SlurmJob]]  # those seen on it in that minute
 
 
 class Report(TypedDict):

@@ -1,0 +1,51 @@
+"""How an allocation gets its hardware and loses it. Each backend is a module with these functions.
+
+They read only the database, so they may be called under the plan's lock.
+"""
+
+from datetime import datetime
+from typing import Any, Protocol
+
+from cluster_portal.core.models import Policy
+from scheduler_app.models import Allocation, Gpu, Node
+
+from . import direct
+from .obstacles import Obstacles
+from .slurm import backend as slurm
+
+
+class Backend(Protocol):
+    STARTS_UNATTENDED: bool  # work starts at its planned time, whatever the portal does then
+
+    def gpus_to_start(
+        self, allocation: Allocation, policy: Policy, now: datetime
+    ) -> list[Gpu] | None:
+        """The GPUs of one that is due, or None if it must start late."""
+
+    def gpus_float(self, gpus: list[Gpu]) -> bool:
+        """Whether the work of whoever holds these may land on others of the node."""
+
+    def seen_after(self, allocation: Allocation, moment: datetime) -> bool:
+        """Whether what an order would act on was listed after `moment`."""
+
+    def has_stopped(self, allocation: Allocation) -> bool:
+        """Whether a listing made after the order to stop shows its work gone."""
+
+    def has_followed_pause(self, allocation: Allocation) -> bool:
+        """Whether a listing made after the order shows its work paused, or resumed."""
+
+    def orders_for(self, node: Node) -> list[dict[str, Any]]:
+        """What the node's worker must do now."""
+
+    def note_processes(self, node: Node) -> None:
+        """Called once the node's worker has listed its GPUs."""
+
+    def obstacles(self, nodes: list[Node], policy: Policy, now: datetime) -> Obstacles:
+        """What the plan must keep clear of on these nodes, besides what their workers report."""
+
+
+BACKENDS: dict[str, Backend] = {Node.Backend.DIRECT: direct, Node.Backend.SLURM: slurm}
+
+
+def backend_of(subject: Node | Allocation) -> Backend:
+    return BACKENDS[subject.backend]

@@ -1,12 +1,53 @@
-"""The direct backend: what a node's worker must do now, worked out afresh for each report."""
+"""The direct backend: people start their own processes, and each node's worker signals them."""
 
+from datetime import datetime
 from typing import Any
 
-from scheduler_app.models import Allocation, Node, State
-from scheduler_app.presence import others_gpus
+from cluster_portal.core.models import Policy
+from scheduler_app.models import Allocation, Gpu, Node, State
+from scheduler_app.presence import others_gpus, presence_on
+
+from .free_gpus import seen_free
+from .obstacles import Obstacles
+
+STARTS_UNATTENDED = False
+
+
+def gpus_to_start(allocation: Allocation, policy: Policy, now: datetime) -> list[Gpu] | None:
+    return seen_free(allocation, policy, now)
+
+
+def gpus_float(gpus: list[Gpu]) -> bool:
+    return False
+
+
+def seen_after(allocation: Allocation, moment: datetime) -> bool:
+    return all(gpu.seen_after(moment) for gpu in allocation.bound_gpus())
+
+
+def has_stopped(allocation: Allocation) -> bool:
+    assert allocation.ordered_at
+    presence = presence_on(allocation, enforced_only=True)
+    return presence.seen_after(allocation.ordered_at) and not presence.own
+
+
+def has_followed_pause(allocation: Allocation) -> bool:
+    assert allocation.ordered_at
+    presence = presence_on(allocation)
+    followed = all(seen.stopped == allocation.pause_wanted for seen in presence.own)
+    return presence.seen_after(allocation.ordered_at) and followed
+
+
+def note_processes(node: Node) -> None:
+    """A holder keeps the GPUs that it started on."""
+
+
+def obstacles(nodes: list[Node], policy: Policy, now: datetime) -> Obstacles:
+    return Obstacles()
 
 
 def orders_for(node: Node) -> list[dict[str, Any]]:
+    """Worked out afresh for each report."""
     return [
         {
             "allocation": allocation.pk,

@@ -3,6 +3,7 @@ from .demand import HardwareDemand
 from .extensions import Extension
 from .inventory import Fault, Gpu, Node
 from .maintenance import MaintenanceWindow
+from .slurm import Reservation, SlurmController, SlurmJob, SlurmNode
 
 __all__ = [
     "Allocation",
@@ -15,6 +16,10 @@ __all__ = [
     "MaintenanceWindow",
     "Node",
     "Placement",
+    "Reservation",
+    "SlurmController",
+    "SlurmJob",
+    "SlurmNode",
     "State",
     "Wait",
 ]

@@ -102,6 +102,10 @@ class Allocation(HardwareDemand):
     told_nodes = models.TextField(blank=True)
     told_at = models.DateTimeField(null=True, blank=True)
 
+    # From its start. Until then, each plan may put it on nodes of either backend.
+    backend = models.CharField(max_length=10, choices=Node.Backend, default=Node.Backend.DIRECT)
+    floating = models.BooleanField(default=False)  # its holdings follow its jobs around the node
+
     # Intent. The state follows once a reading shows it.
     pause_wanted = models.BooleanField(default=False)
     ordered_at = models.DateTimeField(null=True, blank=True)  # a pause, resume or stop not yet seen
@@ -146,6 +150,16 @@ class Allocation(HardwareDemand):
     @property
     def code(self) -> str:
         return f"A-{self.pk}"
+
+    @property
+    def reservation_name(self) -> str:
+        return f"portal-{self.pk}"
+
+    @property
+    def on_slurm(self) -> bool:
+        """While it waits, as it is planned now."""
+        backends = [node.backend for node in self.nodes] if self.is_waiting else [self.backend]
+        return Node.Backend.SLURM in backends
 
     @property
     def is_waiting(self) -> bool:

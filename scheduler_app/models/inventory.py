@@ -1,6 +1,7 @@
 """Nodes and their GPUs, each with what was last observed of it."""
 
 from datetime import datetime
+from typing import Self
 
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
@@ -20,6 +21,11 @@ class Fault(models.TextChoices):
     OTHER = "other", _("NVML reported an error: see the worker's log")
 
 
+class NodeQuerySet(models.QuerySet["Node"]):
+    def on_slurm(self) -> Self:
+        return self.filter(backend=Node.Backend.SLURM)
+
+
 class Node(models.Model):
     """A GPU server. Its GPUs are all of one model."""
 
@@ -36,7 +42,11 @@ class Node(models.Model):
         ],
     )
     backend = models.CharField(
-        _("backend"), max_length=10, choices=Backend, default=Backend.DIRECT, editable=False
+        _("backend"),
+        max_length=10,
+        choices=Backend,
+        default=Backend.DIRECT,
+        help_text=_("With Slurm, the name must be exactly the one that Slurm gives the node."),
     )
     exclusive = models.BooleanField(
         _("exclusive"), default=False, help_text=_("One allocation at a time.")
@@ -72,6 +82,8 @@ class Node(models.Model):
     worker_user = models.CharField(max_length=255, blank=True, editable=False)
     signals_everyone = models.BooleanField(default=False, editable=False)
 
+    objects = NodeQuerySet.as_manager()
+
     class Meta:
         ordering = ["name"]
         verbose_name = _("node")
@@ -88,7 +100,9 @@ class Node(models.Model):
         return self.enforced_since is not None
 
     def can_signal(self, unix_name: str) -> bool:
-        return self.signals_everyone or unix_name == self.worker_user
+        """Slurm can stop anyone's job, whatever account the node's worker runs as."""
+        on_slurm = self.backend == Node.Backend.SLURM
+        return on_slurm or self.signals_everyone or unix_name == self.worker_user
 
 
 class Gpu(models.Model):

@@ -74,7 +74,8 @@ class Search:
             groups: dict[object, Group] = {}
             for machine in sorted(self.board.pools, key=lambda m: (m.vram_gb, m.gpus, m)):
                 if not misfit(demand, machine, whole):
-                    key = (machine.gpu_model.casefold(), machine.vram_gb) if whole else machine
+                    kind = machine.gpu_model.casefold(), machine.vram_gb, machine.backend
+                    key = kind if whole else machine
                     groups.setdefault(key, {})[machine] = share(demand, machine, whole)
             self._groups[demand] = list(groups.values())
         return self._groups[demand]

@@ -20,6 +20,7 @@ class Machine(NamedTuple):
     ram_gb: int
     storage_gb: int
     exclusive: bool = False
+    backend: str = "direct"  # one slot never spans two
 
 
 class Demand(NamedTuple):

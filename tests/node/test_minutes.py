@@ -2,8 +2,9 @@ from monitoring_app.node.minutes import Minutes
 from monitoring_app.node.protocol import MAX_READINGS
 
 
-def gpu(utilization, uuid="GPU-a", used_mib=None, power_w=None):
-    return {"uuid": uuid, "utilization": utilization, "used_mib": used_mib, "power_w": power_w}
+def gpu(utilization, uuid="GPU-a", used_mib=None, power_w=None, processes=()):
+    figures = {"utilization": utilization, "used_mib": used_mib, "power_w": power_w}
+    return {"uuid": uuid, "processes": processes} | figures
 
 
 def first_minute(*samples):
@@ -73,3 +74,15 @@ def test_a_long_backlog_leaves_oldest_first_in_whole_minutes():
     assert batch == list(range(MAX_READINGS // 7))
     minutes.forget(batch)
     assert minutes.finished(400) == list(range(MAX_READINGS // 7, 400))
+
+
+def test_a_minute_names_every_slurm_job_that_was_on_the_gpu_in_it():
+    def process(user, job):
+        return {"user": user, "identity": None if job is None else {"slurm_job": job}}
+
+    (reading,) = first_minute(
+        [gpu(50, processes=[process("ana", "7"), process("eva", ""), process("", None)])],
+        [gpu(50, processes=None)],
+        [gpu(50, processes=[process("ana", "7"), process("leo", "9")])],
+    )
+    assert reading["slurm_jobs"] == [{"id": "7", "user": "ana"}, {"id": "9", "user": "leo"}]

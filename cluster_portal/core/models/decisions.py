@@ -51,6 +51,8 @@ class Act(models.TextChoices):
     STOPPED = "stopped", _("Stopped by a sysadmin")
     INTERRUPTED = "interrupted", _("Stopped for work on its node")
     FORCED = "forced", _("Release forced")
+    BEYOND_BOOKING = "beyond_booking", _("Jobs ran on more GPUs than were booked")
+    DRIFTED = "drifted", _("Its reservation was changed in Slurm")
     ENDED = "ended", _("GPUs given back")
     WAIT_LIFTED = "wait_lifted", _("Wait lifted")
     REQUEUED = "requeued", _("Remaining time re-queued")

@@ -1,0 +1,41 @@
+"""GPUs that a new holder may have, by what their nodes last saw."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, F, Max, OuterRef, QuerySet
+
+from cluster_portal.core.models import Policy
+from scheduler_app.models import Allocation, Gpu, Holding
+
+
+def unheld_on(node: int) -> QuerySet[Gpu]:
+    held = Holding.objects.filter(gpu=OuterRef("pk"), released_at=None)
+    return Gpu.objects.filter(~Exists(held), node=node, status=Gpu.Status.CONFIRMED)
+
+
+def seen_free(allocation: Allocation, policy: Policy, now: datetime) -> list[Gpu] | None:
+    """As many as it needs on each of its nodes, or None."""
+    gpus: list[Gpu] = []
+    for placement in allocation.placements.all():
+        free = _free_on(placement.node_id, allocation.requester.unix_name, policy, now)
+        if len(free) < placement.gpus:
+            return None
+        gpus += free[: placement.gpus]
+    return gpus
+
+
+def _free_on(node: int, unix_name: str, policy: Policy, now: datetime) -> list[Gpu]:
+    """Empty ones first, and of those the longest unheld."""
+    unheld = (
+        unheld_on(node)
+        .annotate(left_at=Max("holdings__allocation__stopped_at"))
+        .order_by(F("left_at").asc(nulls_first=True), "index")
+    )
+    free = [
+        gpu
+        for gpu in unheld
+        if gpu.seen_after(now - policy.fresh_for)
+        and gpu.free_for({unix_name} - {""})
+        and (gpu.left_at is None or gpu.left_at + policy.holder_gap < now + timedelta(seconds=1))
+    ]
+    return sorted(free, key=lambda gpu: bool(gpu.processes))

@@ -1,0 +1,123 @@
+"""What the lifecycle and the planner ask of Slurm, answered from its last listing."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from typing import Any
+
+from cluster_portal.core.models import Policy
+from scheduler_app.backends.free_gpus import seen_free
+from scheduler_app.backends.obstacles import Obstacles
+from scheduler_app.models import (
+    Allocation,
+    Gpu,
+    Node,
+    Reservation,
+    SlurmController,
+    SlurmJob,
+    SlurmNode,
+    State,
+)
+from scheduler_app.planner import FOREVER, Hold, Share, Window
+
+from .holdings import follow_jobs
+
+STARTS_UNATTENDED = True
+NO_LIMIT = timedelta(days=300)  # Slurm gives a job with no limit a year
+
+
+def gpus_to_start(allocation: Allocation, policy: Policy, now: datetime) -> list[Gpu] | None:
+    """One whose jobs already run does not come this way: see `adoption`."""
+    controller = SlurmController.current()
+    if not controller.seen_after(now - policy.fresh_for):
+        return None
+    reservation = Reservation.objects.filter(
+        allocation=allocation, ours=True, starts_at__lte=controller.observed_at, ends_at__gt=now
+    ).first()
+    if reservation is None or reservation.nodes != sorted(n.name for n in allocation.nodes):
+        return None
+    return seen_free(allocation, policy, now)
+
+
+def gpus_float(gpus: list[Gpu]) -> bool:
+    nodes = {gpu.node_id for gpu in gpus}
+    return len(nodes) == 1 and len(gpus) < Gpu.objects.filter(node__in=nodes).count()
+
+
+def seen_after(allocation: Allocation, moment: datetime) -> bool:
+    return SlurmController.current().seen_after(moment)
+
+
+def has_stopped(allocation: Allocation) -> bool:
+    """While the reservation stands, the team could still start another job in it."""
+    assert allocation.ordered_at
+    if not is_enforced(allocation):
+        return True
+    reserved = Reservation.objects.filter(allocation=allocation, ours=True).exclude(starts_at=None)
+    return (
+        seen_after(allocation, allocation.ordered_at)
+        and not reserved.exists()
+        and not allocation.jobs.live().exists()
+    )
+
+
+def has_followed_pause(allocation: Allocation) -> bool:
+    assert allocation.ordered_at
+    behind = allocation.jobs.filter(state="RUNNING" if allocation.pause_wanted else "SUSPENDED")
+    return seen_after(allocation, allocation.ordered_at) and not behind.exists()
+
+
+def is_enforced(allocation: Allocation) -> bool:
+    """A job cannot be cancelled on only some of its nodes."""
+    return all(node.enforced for node in allocation.nodes)
+
+
+def orders_for(node: Node) -> list[dict[str, Any]]:
+    """Jobs are stopped through Slurm, which would take a signal from outside for a crash."""
+    return []
+
+
+def note_processes(node: Node) -> None:
+    follow_jobs(node)
+
+
+def obstacles(nodes: list[Node], policy: Policy, now: datetime) -> Obstacles:
+    found = Obstacles()
+    heard = SlurmController.current().seen_after(now - policy.silent_after)
+    listed = SlurmNode.objects.in_bulk([node.pk for node in nodes])
+    gpus = list(Gpu.objects.filter(node__in=nodes, status=Gpu.Status.CONFIRMED))
+    sizes = Counter(gpu.node_id for gpu in gpus)
+    for node in nodes:
+        seen = listed.get(node.pk)
+        offered = seen.gpus if heard and seen and seen.usable else 0
+        if (missing := sizes[node.pk] - offered) > 0:
+            found.holds.append(Hold(node.pk, Share(missing, holders=0), FOREVER))
+        found.windows += [
+            Window(node.pk, start, end)
+            for _name, start, end in (seen.foreign if seen else [])
+            if end > now.timestamp()
+        ]
+    _add_strangers(found, nodes, gpus, policy, now)
+    return found
+
+
+def _add_strangers(
+    found: Obstacles, nodes: list[Node], gpus: list[Gpu], policy: Policy, now: datetime
+) -> None:
+    """Jobs that belong to no live allocation hold their GPUs until their own limit."""
+    soonest = policy.ceil_minute(now + max(policy.holder_gap, policy.minute))
+    by_name = {node.name: node.pk for node in nodes}
+    running = list(SlurmJob.objects.on_hardware().select_related("allocation"))
+    for job in running:
+        if job.allocation and job.allocation.state != State.ENDED:
+            continue
+        end = max(job.ends_at or now + NO_LIMIT, soonest)
+        until = FOREVER if end >= now + NO_LIMIT else int(end.timestamp())
+        for name, count in (job.gpus_by_node or {}).items():
+            if count and name in by_name:
+                found.holds.append(Hold(by_name[name], Share(count, holders=0), until))
+    numbers = {job.number for job in running}
+    found.explained = {
+        gpu.pk
+        for gpu in gpus
+        if gpu.processes and all(process.get("slurm_job") in numbers for process in gpu.processes)
+    }

@@ -1,0 +1,69 @@
+"""Runs Slurm's command-line tools. A call is done, or raises `Refused` or `Unanswered`."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from secrets import token_hex
+
+DEFAULT_MESSAGE_TIMEOUT = 10
+# The tools exit with the same few codes for everything, so only their words tell these apart.
+NO_ANSWER = re.compile(
+    r"timed out|unable to contact|zero bytes|communication|connection|transport endpoint"
+    r"|standby mode|authentication|munge|configuration",
+    re.I,
+)
+
+
+class SlurmError(Exception):
+    pass
+
+
+class Refused(SlurmError):
+    """The controller said no."""
+
+
+class Unanswered(SlurmError):
+    """It may or may not have happened, or may yet. Only a later listing can tell."""
+
+
+class Client:
+    def __init__(self, message_timeout: int = DEFAULT_MESSAGE_TIMEOUT) -> None:
+        self.timeout = 2 * message_timeout + 5
+
+    def run(self, *command: str) -> str:
+        try:
+            done = subprocess.run(
+                command,
+                env=_environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=self.timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise Unanswered(f"{command[0]}: no answer in {self.timeout} s") from None
+        except OSError as error:
+            raise Unanswered(f"{command[0]}: {error.strerror}") from None
+        if done.returncode == 0:
+            return done.stdout
+        said = " ".join((done.stderr or done.stdout).split())[:500]
+        failure = Unanswered if NO_ANSWER.search(said) or done.returncode < 0 else Refused
+        raise failure(said or f"{command[0]}: exit status {done.returncode}")
+
+    def table(self, *command: str, fields: Sequence[str]) -> list[list[str]]:
+        """Rows of sinfo or squeue. A job's name can hold any fixed delimiter, and line breaks."""
+        mark = f"|{token_hex(6)}|"
+        layout = ",".join(f"{field}:{mark}" for field in fields)
+        output = self.run(*command, "--all", "--noheader", f"--Format={layout}")
+        *cells, rest = (cell.strip() for cell in output.split(mark))
+        if rest or len(cells) % len(fields):
+            raise Unanswered(f"{command[0]}: unexpected output: {output[:200]!r}")
+        return [cells[at : at + len(fields)] for at in range(0, len(cells), len(fields))]
+
+
+def _environment() -> dict[str, str]:
+    """Clean, since variables such as SQUEUE_USERS and SCANCEL_STATE change what a command does."""
+    kept = {name: os.environ[name] for name in ("PATH", "SLURM_CONF") if name in os.environ}
+    return kept | {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}

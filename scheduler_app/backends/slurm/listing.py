@@ -1,0 +1,199 @@
+"""Reads Slurm's nodes, reservations, jobs and settings. A failed listing raises an error."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from .client import Client, Refused, Unanswered
+
+NOTHING = ("", "(null)", "N/A", "none")
+# gpu:8, gpu:a100:8(S:0-1), gpu:(null):2(IDX:0-1)
+GPU_GRES = re.compile(r"(?:^|,)gpu(?::([^:(,]+|\(null\)))??:(\d+)(?=[(,]|$)")
+JOB_NODES = re.compile(r"\sNodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
+USABLE = {"idle", "mixed", "allocated", "completing", "reserved", "planned", "maintenance", "maint"}
+USABLE |= {"cloud", "dynamic_norm", "powered_down", "powering_up", "powering_down", "power_down"}
+SETTINGS = [
+    *("SLURM_VERSION", "MessageTimeout", "ResvOverRun", "KillWait", "SlurmUser", "GresTypes"),
+    *("ProctrackType", "TaskPlugin", "ConstrainDevices", "AccountingStorageType", "SelectType"),
+]
+
+
+@dataclass(frozen=True)
+class ListedNode:
+    name: str
+    state: str
+    reason: str
+    cpus: int
+    memory_mib: int
+    gpus: dict[str, int]  # by type, which may be ""
+    partitions: tuple[str, ...]
+
+    @property
+    def usable(self) -> bool:
+        """A state that we do not know is not taken for a good one."""
+        return set(self.state.split("+")) <= USABLE
+
+
+@dataclass(frozen=True)
+class ListedReservation:
+    name: str
+    start: datetime
+    end: datetime
+    nodes: frozenset[str]
+    users: frozenset[str]
+    flags: frozenset[str]
+    admits_others: bool  # by account or group
+
+
+@dataclass(frozen=True)
+class ListedJob:
+    id: str
+    label: str  # what commands take: an array's own id would mean all of its tasks
+    state: str
+    user: str
+    nodes: frozenset[str]
+    reservation: str
+    submitted: datetime | None
+    start: datetime | None
+    end: datetime | None
+    limit: timedelta | None
+    reason: str
+    name: str
+
+
+def nodes(slurm: Client) -> dict[str, ListedNode]:
+    fields = ["NodeList", "StateComplete", "Reason", "CPUs", "Memory", "Gres", "PartitionName"]
+    found: dict[str, ListedNode] = {}
+    for name, state, reason, cpus, memory, gres, partition in slurm.table(
+        "sinfo", "--Node", fields=fields
+    ):
+        partitions = (*found[name].partitions, partition) if name in found else (partition,)
+        found[name] = ListedNode(
+            name, state.lower(), _text(reason), int(cpus), int(memory), gpus_in(gres), partitions
+        )
+    return found
+
+
+def reservations(slurm: Client) -> dict[str, ListedReservation]:
+    found = {}
+    for line in slurm.run("scontrol", "--oneliner", "show", "reservation").splitlines():
+        if line.startswith("No reservations"):
+            continue
+        if not (named := re.match(r"ReservationName=(.*) (StartTime=.*)", line)):
+            raise Unanswered(f"scontrol: unexpected output: {line[:200]!r}")
+        facts = _facts(named[2])
+        found[named[1]] = ListedReservation(
+            name=named[1],
+            start=datetime.fromtimestamp(int(facts["StartTime"]), UTC),
+            end=datetime.fromtimestamp(int(facts["EndTime"]), UTC),
+            nodes=hosts(facts["Nodes"]),
+            users=_names(facts["Users"]),
+            flags=_names(facts["Flags"]),
+            admits_others=bool(_text(facts["Accounts"]) or _text(facts.get("Groups", ""))),
+        )
+    return found
+
+
+def jobs(slurm: Client) -> list[ListedJob]:
+    fields = [
+        *("JobID", "JobArrayID", "State", "UserName", "NodeList", "Reservation"),
+        *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "Reason", "Name"),
+    ]
+    rows = slurm.table("squeue", "--states=all", fields=fields)
+    return [_job(dict(zip(fields, row, strict=True))) for row in rows]
+
+
+def _job(row: dict[str, str]) -> ListedJob:
+    return ListedJob(
+        id=row["JobID"],
+        label=re.sub(r"%\d+", "", row["JobArrayID"]),  # scancel refuses the %2 in 7_[1-9%2]
+        state=row["State"],
+        user=row["UserName"],
+        nodes=hosts(row["NodeList"]),
+        reservation=_text(row["Reservation"]),
+        submitted=_moment(row["SubmitTime"]),
+        start=_moment(row["StartTime"]),
+        end=_moment(row["EndTime"]),
+        limit=span_of(row["TimeLimit"]),
+        reason="" if row["Reason"] == "None" else row["Reason"],
+        name=row["Name"],
+    )
+
+
+def gpus_of(slurm: Client, job: ListedJob) -> dict[str, int] | None:
+    """By node, what it was given. squeue shows only what it asked for, in one of five ways."""
+    try:
+        details = slurm.run("scontrol", "--details", "--oneliner", "show", "job", job.label)
+    except Refused:
+        return None  # it has left since the listing
+    found: Counter[str] = Counter()
+    for where, gres in JOB_NODES.findall(details):
+        if where in job.nodes or ("[" in where and _all_within(where, job)):
+            found.update(dict.fromkeys(hosts(where), sum(gpus_in(gres).values())))
+    return dict(found) or None
+
+
+def _all_within(where: str, job: ListedJob) -> bool:
+    """These words may come from the job's own name or comment, so they may be no list at all."""
+    try:
+        return len(job.nodes) > 1 and hosts(where) <= job.nodes
+    except Refused:
+        return False
+
+
+def settings(slurm: Client, account: str) -> dict[str, Any]:
+    """What the checks of the installation need to know."""
+    config = dict(re.findall(r"^(\w+) *= *(.*)$", slurm.run("scontrol", "show", "config"), re.M))
+    found: dict[str, Any] = {key: config.get(key, "").strip() for key in SETTINGS}
+    listed = slurm.run("scontrol", "--all", "--oneliner", "show", "partition").splitlines()
+    found["open_partitions"] = [
+        facts["PartitionName"] for facts in map(_facts, listed) if facts.get("ReqResv") == "NO"
+    ]
+    found["account"], found["admin_level"] = account, ""
+    if account in ("root", found["SlurmUser"].partition("(")[0]):
+        found["admin_level"] = "Administrator"
+    elif "slurmdbd" in found["AccountingStorageType"]:
+        asked = ("sacctmgr", "-nP", "show", "user", account, "format=AdminLevel")
+        found["admin_level"] = slurm.run(*asked).strip()
+    return found
+
+
+@lru_cache(maxsize=1024)
+def hosts(hostlist: str) -> frozenset[str]:
+    if "[" not in hostlist:
+        return _names(hostlist)
+    return frozenset(Client().run("scontrol", "show", "hostnames", "--", hostlist).split())
+
+
+def gpus_in(gres: str) -> dict[str, int]:
+    found: Counter[str] = Counter()
+    for kind, count in GPU_GRES.findall(gres):
+        found[_text(kind)] += int(count)
+    return dict(found)
+
+
+def span_of(text: str) -> timedelta | None:
+    """[days-][hours:]minutes:seconds, or a word such as UNLIMITED."""
+    if not (parts := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)):
+        return None
+    days, hours, minutes, seconds = (int(part or 0) for part in parts.groups())
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _facts(line: str) -> dict[str, str]:
+    return dict(reversed(re.findall(r"(\w+)=(\S*)", line)))  # the first of each stands
+
+
+def _text(text: str) -> str:
+    return "" if text in NOTHING else text
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(filter(None, _text(text).split(",")))
+
+
+def _moment(text: str) -> datetime | None:
+    return datetime.fromtimestamp(int(text), UTC) if text.isdigit() else None
