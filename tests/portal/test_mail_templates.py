@@ -149,7 +149,7 @@ def joining(world):
     about = {"username": "ana", "email": "ana@example.org", "language": world.pi.language}
     identities.add_as_person(world.sysadmin, identity, **about)
     passwords.invite(world.sysadmin, Person.objects.get(username="ana"))
-    passwords.send_reset(world.student.email)
+    passwords.send_reset(world.outsider.email)
 
 
 @pytest.mark.parametrize("language", ["es", "en"])

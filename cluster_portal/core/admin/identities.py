@@ -69,7 +69,7 @@ class IdentityAdmin(ReadOnlyAdmin):
     buttons = ACTIONS
     list_display = ["__str__", "name", "email_verified", "linked_to", "seen_at"]
     list_select_related = ["person"]
-    ordering: Any = [F("person").asc(nulls_first=True), "-seen_at"]
+    ordering = [F("person").asc(nulls_first=True), "-seen_at"]
     search_fields = ["name", "email", "subject", "person__username"]
 
     @admin.display(description=_("person"), ordering="person")

@@ -1,5 +1,7 @@
 """The two ways to a password by mail: a sysadmin's invitation, and a reset."""
 
+from typing import Any
+
 from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
@@ -38,6 +40,6 @@ def send_reset(email: str) -> None:
             _mail(links.RESET, person)
 
 
-def _mail(kind: str, person: Person, **context: object) -> None:
+def _mail(kind: str, person: Person, **context: Any) -> None:
     life = links.LIVES[kind]
     outbox.send(kind, [person], reverse("account"), username=person.username, life=life, **context)
