@@ -52,6 +52,8 @@ class SlurmNode(models.Model):
     reason = models.TextField(blank=True)
     usable = models.BooleanField()
     gpus = models.PositiveIntegerField()
+    cpus = models.PositiveIntegerField()
+    ram_gb = models.PositiveIntegerField()
     partitions = models.JSONField(default=list)
     foreign = models.JSONField(default=list)  # others' reservations: [name, start, end], in seconds
 

@@ -76,6 +76,8 @@ def _store_nodes(seen: Listing, nodes: list[Node], foreign: list[ListedReservati
             reason=listed.reason,
             usable=listed.usable,
             gpus=sum(listed.gpus.values()),
+            cpus=listed.cpus,
+            ram_gb=listed.ram_gb,
             partitions=list(listed.partitions),
             foreign=[
                 [reservation.name, int(start.timestamp()), int(end.timestamp())]
