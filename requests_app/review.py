@@ -11,7 +11,7 @@ from cluster_portal.core.acts import plan_lock, record, require, require_imparti
 from cluster_portal.core.errors import Refused
 from cluster_portal.core.formats import from_hours, length
 from cluster_portal.core.models import Act, Decision, Person, Policy, Priority, Role
-from scheduler_app.limits import check_demand, check_hours
+from scheduler_app.limits import check_demand, check_future, check_hours
 from scheduler_app.models import Allocation, Node
 from scheduler_app.queue import enqueue
 
@@ -55,6 +55,8 @@ def save_review(
     actor: Person, request: GpuRequest, review: Review, revision: int | None = None
 ) -> None:
     with plan_lock() as (policy, now):
+        if review.pinned_start != request.pinned_start:
+            check_future(review.pinned_start, now, "pinned_start")
         request = _begin(actor, request, review, revision)
         if request.state == RequestState.SUBMITTED:
             record(actor, Act.CLASSIFIED, request, detail=request.priority)

@@ -1,16 +1,17 @@
 """Form fields for times, and the base of every form in the portal."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from dateutil import tz
 from django import forms
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
+
+from .moments import read_moment
 
 TYPED = "%Y-%m-%dT%H:%M"
 UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
@@ -34,26 +35,7 @@ class MomentField(forms.Field):
             return None
         if value == self.prepare_value(self.stored):
             return self.stored  # with its seconds, and its side of a clock change
-        try:
-            typed = datetime.fromisoformat(value.strip())
-        except ValueError:
-            raise ValidationError(
-                gettext("Write a date and time, as in 2027-03-15 09:30.")
-            ) from None
-        if not 2000 <= typed.year < 2200:
-            raise ValidationError(gettext("Check the year."))
-        if timezone.is_aware(typed):
-            return typed
-        moment, shown = timezone.make_aware(typed), {"time": f"{typed:%Y-%m-%d %H:%M}"}
-        if not tz.datetime_exists(moment):
-            raise ValidationError(
-                gettext("%(time)s does not exist: the clocks skip that hour.") % shown
-            )
-        if tz.datetime_ambiguous(moment):
-            message = gettext("%(time)s happens twice, as the clocks go back. Choose another hour.")
-            raise ValidationError(message % shown)
-        # In UTC, since Python subtracts two times of one zone by the clock on the wall.
-        return moment.astimezone(UTC)
+        return read_moment(value)
 
 
 class SpanField(forms.Field):

@@ -34,8 +34,10 @@ def test_from_the_form_through_approval_to_release(world, log_in, tmp_path):
     student.get_by_label("Number of GPUs").fill("4")
     (tmp_path / "loss.csv").write_text("step,loss\n")
     student.get_by_label("Evidence files").set_input_files(tmp_path / "loss.csv")
-    press(student, "Submit the request")
+    student.evaluate("for (const _ of [1, 2]) document.querySelector('[name=send]').click()")
     expect(student.locator("h1")).to_contain_text("Ñandú <b>7B</b> Awaiting the PI")
+
+    assert world.project.requests.count() == 1
 
     pi = log_in(world.pi)
     pi.locator(".notice a").click()

@@ -85,9 +85,10 @@ def test_the_note_and_dates_survive_a_failed_validation_and_the_decision(world, 
     assert (request.review_note, request.pinned_start) == ("Mind the disk.", world.now + 4 * DAY)
 
 
-def test_a_pinned_start_in_the_past_is_refused(world, admin):
+@pytest.mark.parametrize("decision", ["approve", "save"])
+def test_a_pinned_start_in_the_past_is_refused(world, admin, decision):
     world.add_server()
-    typed = {"decision": "approve", "priority": "P2", "pinned_start": "2027-03-01T09:00"}
+    typed = {"decision": decision, "priority": "P2", "pinned_start": "2027-03-01T09:00"}
     assert "is in the past" in admin.post(world.submit().review_url, typed).text
     assert not Allocation.objects.exists()
 

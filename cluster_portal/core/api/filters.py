@@ -9,9 +9,8 @@ import django_filters
 from django import forms
 from django.db.models import Q, QuerySet
 from drf_spectacular.utils import extend_schema_field
-from rest_framework import serializers
 
-from .fields import read_moment
+from cluster_portal.core.moments import read_moment
 
 
 @extend_schema_field(int)
@@ -26,10 +25,7 @@ class IdFilter(django_filters.Filter):
 
 class MomentFormField(forms.Field):
     def to_python(self, value: Any) -> datetime | None:
-        try:
-            return read_moment(value) if value else None
-        except serializers.ValidationError as error:
-            raise forms.ValidationError(list(error.detail)) from error
+        return read_moment(value) if value else None
 
 
 class MomentFilter(django_filters.DateTimeFilter):

@@ -12,8 +12,9 @@ from rest_framework.response import Response
 from cluster_portal.core import projects
 from cluster_portal.core.acts import require
 from cluster_portal.core.models import Membership, Person, Project
+from cluster_portal.core.moments import check_year
 
-from .fields import Username, check_year
+from .fields import Username
 from .filters import Search
 from .views import ID, act, actor_of, read
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
-from cluster_portal.core.tables import TableError
+from cluster_portal.core.tables import TableError, as_text
 from monitoring_app.idle_rule import Rule
 from monitoring_app.replay import EVENT_NAMES, Outcome, replay
 from monitoring_app.utilization_log import Log, read_log
@@ -94,7 +94,7 @@ class Command(BaseCommand):
         writer = csv.writer(self.stdout, lineterminator="\n")
         writer.writerow(["job", "event", "at"])
         for at, job, event in outcomes:
-            writer.writerow([_not_a_formula(job), event, f"{at:%Y-%m-%dT%H:%M:%SZ}"])
+            writer.writerow([as_text(job), event, f"{at:%Y-%m-%dT%H:%M:%SZ}"])
         for line in (*log.notes, _summary(log, outcomes)):
             self.stderr.write(line, style_func=str)  # not in an error's red
 
@@ -114,10 +114,6 @@ def _zone(name: str) -> ZoneInfo:
         raise CommandError(
             f"--time-zone {name!r} is not a zone such as America/Santiago or UTC"
         ) from None
-
-
-def _not_a_formula(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _summary(log: Log, outcomes: list[Outcome]) -> str:

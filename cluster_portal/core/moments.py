@@ -1,0 +1,36 @@
+"""Reads a time that someone wrote, in a form or to the API."""
+
+from datetime import UTC, date, datetime
+
+from dateutil import tz
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+YEARS = range(2000, 2200)
+
+
+def read_moment(text: object) -> datetime:
+    """ISO 8601, in the portal's zone unless it has an offset.
+
+    The answer is in UTC, since Python subtracts two times of one zone by the clock on the wall.
+    """
+    try:
+        typed = datetime.fromisoformat(text.strip() if isinstance(text, str) else "")
+    except ValueError:
+        raise ValidationError(_("Write a date and time, as in 2027-03-15 09:30.")) from None
+    check_year(typed)
+    if timezone.is_naive(typed):
+        shown, typed = {"time": f"{typed:%Y-%m-%d %H:%M}"}, timezone.make_aware(typed)
+        if not tz.datetime_exists(typed):
+            raise ValidationError(_("%(time)s does not exist: the clocks skip that hour.") % shown)
+        if tz.datetime_ambiguous(typed):
+            message = _("%(time)s happens twice, as the clocks go back. Choose another hour.")
+            raise ValidationError(message % shown)
+    return typed.astimezone(UTC)
+
+
+def check_year(moment: date) -> None:
+    if moment.year not in YEARS:
+        message = _("The year must be from %(first)s to %(last)s.")
+        raise ValidationError(message % {"first": YEARS[0], "last": YEARS[-1]})
