@@ -15,11 +15,16 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cluster_portal.settings")
 
 MAIN_QUEUE = "portal"
 MAIL_QUEUE = "mail"  # with a worker of its own, so that a hanging mail server delays no sweep
+SLURM_QUEUE = "slurm"  # whose worker runs where Slurm's client does
+
+
+def call_options(seconds: float, queue: str) -> dict[str, Any]:
+    # Calls expire, so that a worker that was held up does not come back to a pile of them.
+    return {"queue": queue, "expires": max(2 * seconds, 5)}
 
 
 def every(seconds: float, task: str, queue: str = MAIN_QUEUE) -> dict[str, Any]:
-    # Calls expire, so that a worker that was held up does not come back to a pile of them.
-    options = {"queue": queue, "expires": max(2 * seconds, 5)}
+    options = call_options(seconds, queue)
     return {task: {"task": f"cluster_portal.tasks.{task}", "schedule": seconds, "options": options}}
 
 

@@ -20,6 +20,7 @@ from django.utils.translation import gettext as _
 from cluster_portal.core.findings import Finding, Level, ago, fault, ok, warning
 from cluster_portal.core.formats import one_line
 from cluster_portal.core.models import Mail, Policy, Pulse
+from scheduler_app.backends.slurm.checks import slurm
 from scheduler_app.models import Gpu, Node
 from scheduler_app.models.inventory import Fault
 
@@ -162,6 +163,7 @@ CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
     "sweep": sweep,
     "mail": mail,
     "nodes": nodes,
+    "slurm": slurm,
 }
 
 

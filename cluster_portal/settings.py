@@ -157,6 +157,7 @@ DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "cluster-portal@localhost")
 
 SWEEP_SECONDS = env.float("PORTAL_SWEEP_SECONDS", 5)
 BROKER_FILE = DATA_DIR / folder.BROKER
+SLURM_WORKER = not DEMO and env.bool("PORTAL_SLURM_WORKER", False)
 WEB_WORKERS = env.int("PORTAL_WEB_WORKERS", 2)
 
 LOGGING = {

@@ -6,8 +6,10 @@ from django.db import close_old_connections
 
 from cluster_portal import broker
 from cluster_portal import sweep as deadlines
-from cluster_portal.celery import app
+from cluster_portal.celery import SLURM_QUEUE, app, call_options
 from cluster_portal.core import outbox
+from scheduler_app.backends.slurm.reconcile import reconcile
+from scheduler_app.models import Node
 
 
 @task_prerun.connect
@@ -19,6 +21,14 @@ def drop_broken_connection(**_: object) -> None:
 @app.task
 def sweep() -> None:
     deadlines.sweep()
+    # Not in beat's timetable, so that with no Slurm node no call waits on a queue with no worker.
+    if Node.objects.on_slurm().exists():
+        reconcile_slurm.apply_async(**call_options(settings.SWEEP_SECONDS, SLURM_QUEUE))
+
+
+@app.task
+def reconcile_slurm() -> None:
+    reconcile()
 
 
 @app.task

@@ -13,6 +13,7 @@ from cluster_portal.core.errors import Refused
 from cluster_portal.core.formats import from_hours, length, when
 from cluster_portal.core.models import Act, Person, Policy
 
+from .backends import backend_of
 from .displacement import deciding
 from .lifecycle import tell_team
 from .limits import check_hours
@@ -135,11 +136,23 @@ def _grant(
         if window := MaintenanceWindow.objects.cutting_short(allocation, now).first():
             message = _("It would run into the maintenance that begins at %(time)s.")
             raise ValidationError({"hours": message % {"time": when(window.starts_at)}})
+        _check_obstacles(allocation, time, policy, now)
         allocation.save()
         extension.allocation, extension.granted = allocation, time
         _close(extension, Extension.State.GRANTED, actor, reason, now)
         record(actor, Act.EXTENDED, allocation, reason, f"+{length(time)}")
         tell_team("extension_granted", allocation, extension=extension)
+
+
+def _check_obstacles(
+    allocation: Allocation, added: timedelta, policy: Policy, now: datetime
+) -> None:
+    assert allocation.ends_at
+    old_end, end = seconds(allocation.ends_at - added), seconds(allocation.ends_at)
+    windows = backend_of(allocation).obstacles(allocation.nodes, policy, now).windows
+    if starts := [w.start for w in windows if w.start < end and w.end > old_end]:
+        message = _("It would run into a reservation made in Slurm, which begins at %(time)s.")
+        raise ValidationError({"hours": message % {"time": when(moment_at(min(starts)))}})
 
 
 def deny_extension(actor: Person, extension: Extension, reason: str) -> None:

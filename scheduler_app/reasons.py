@@ -20,6 +20,8 @@ def wait_explained(allocation: Allocation) -> str:
             else _("%(project)s holds these GPUs until %(time)s.")
         )
         return text % {"project": ahead.project, "time": when(ahead.stopped_at or ahead.ends_at)}
+    if allocation.wait_reason == Reason.MAINTENANCE and allocation.on_slurm:
+        return _("It would not finish before maintenance or a reservation made in Slurm.")
     texts: dict[str, str] = {
         Reason.NOW: _("It starts as soon as its GPUs are seen to be free."),
         Reason.LATE: _("Its GPUs are late. It keeps its place and its full time."),

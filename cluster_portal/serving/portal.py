@@ -14,7 +14,7 @@ from django.db import OperationalError, connection
 from kombu.exceptions import OperationalError as BrokerError
 
 from cluster_portal import broker
-from cluster_portal.celery import MAIL_QUEUE, MAIN_QUEUE, app
+from cluster_portal.celery import MAIL_QUEUE, MAIN_QUEUE, SLURM_QUEUE, app
 from cluster_portal.core.models import Pulse
 from cluster_portal.health import is_recent
 
@@ -61,7 +61,7 @@ def _prepare_storage() -> None:
     _progress(f"Data folder: {settings.DATA_DIR}")
     try:
         call_command("migrate", interactive=False, verbosity=0)
-        broker.prepare(app, [MAIN_QUEUE, MAIL_QUEUE])
+        broker.prepare(app, [MAIN_QUEUE, MAIL_QUEUE, SLURM_QUEUE])
         # A new portal is healthy sooner. An old one waits for beat, while its nodes report again.
         if Pulse.last(Pulse.SWEEP) is None:
             app.send_task("cluster_portal.tasks.sweep")
@@ -119,6 +119,8 @@ def _start_celery(supervisor: Supervisor) -> None:
     supervisor.start("worker", *CELERY, "worker", *solo, f"--queues={MAIN_QUEUE}")
     if settings.MAIL_SERVER:
         supervisor.start("mail worker", *CELERY, "worker", *solo, f"--queues={MAIL_QUEUE}")
+    if settings.SLURM_WORKER:
+        supervisor.start("Slurm worker", *CELERY, "worker", *solo, f"--queues={SLURM_QUEUE}")
     supervisor.start("beat", *CELERY, "beat")
 
 

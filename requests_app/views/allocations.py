@@ -15,6 +15,7 @@ from monitoring_app.readings import measure, series
 from monitoring_app.restraints import standing_restraint
 from monitoring_app.warnings import countdown
 from requests_app.models import GpuRequest
+from scheduler_app.backends.slurm.summary import summary_of
 from scheduler_app.extensions import last_moment_to_ask
 from scheduler_app.models import Allocation, MaintenanceWindow, State, Wait
 from scheduler_app.presence import presence_on
@@ -44,6 +45,7 @@ def allocation_page(request: PersonRequest, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "allocation": allocation,
         "policy": policy,
+        "slurm": summary_of(allocation, policy, now),
         "gpu_request": GpuRequest.behind(allocation),
         "requeued_as": Allocation.objects.filter(requeued_from=allocation).first(),
         "actions": offered(TEAM_ACTIONS, person, allocation),

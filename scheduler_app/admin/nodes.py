@@ -2,6 +2,7 @@ from shlex import quote
 from typing import Any
 from urllib.parse import urlsplit
 
+from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
 from django.db.models import Count, Q, QuerySet
@@ -17,6 +18,7 @@ from cluster_portal.core.admin_pages import ReadOnlyAdmin, badge
 from cluster_portal.core.fields import OptionalReasonForm, PortalForm, ReasonForm
 from cluster_portal.core.models import Decision, Policy
 from scheduler_app import inventory, maintenance
+from scheduler_app.backends.slurm.importing import has_allocations
 from scheduler_app.models import Gpu, Holding, Node
 
 CONFIRMED, DISCOVERED = Gpu.Status.CONFIRMED, Gpu.Status.DISCOVERED
@@ -102,11 +104,31 @@ def health(node: Node, policy: Policy) -> tuple[str, object]:
         return "", _("Has not reported yet")
     if timezone.now() - node.seen_at > policy.fresh_for:
         return "bad", _("Silent")
+    if node.backend == Node.Backend.SLURM:
+        if not hasattr(node, "slurm"):
+            return "bad", _("Not seen in Slurm")
+        if not node.slurm.usable:
+            return "bad", f"Slurm: {node.slurm.state}"
     return ("warn", node.get_fault_display()) if node.fault else ("good", _("Reporting"))
+
+
+class NodeForm(forms.ModelForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if "backend" in self.fields:
+            self.fields["backend"].required = False
+
+    def clean_backend(self) -> str:
+        node = self.instance
+        backend = self.cleaned_data["backend"] or node.backend
+        if node.pk and backend != node.backend and has_allocations(node):
+            raise forms.ValidationError(_("End or move its allocations and firm slots first."))
+        return str(backend)
 
 
 @admin.register(Node)
 class NodeAdmin(ReadOnlyAdmin):
+    form = NodeForm
     buttons = NODE_ACTIONS
     change_form_template = "admin/node.html"
     search_fields = ["name", "gpu_model", "hostname"]
@@ -127,17 +149,21 @@ class NodeAdmin(ReadOnlyAdmin):
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         known = ["gpu_model", "vram_gb", "cpus", "ram_gb"] if obj and obj.seen_at else []
-        return ["name", *known, "storage_gb", "exclusive"]
+        return ["name", *known, "storage_gb", "exclusive", "backend"]
 
     def save_model(self, request: HttpRequest, obj: Node, form: Any, change: bool) -> None:
         # Only what was typed: its worker writes the rest of the row at any moment.
         obj.save(update_fields=form.changed_data if change else None)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
-        return Node.objects.annotate(
-            confirmed=Count("gpus", filter=Q(gpus__status=CONFIRMED)),
-            discovered=Count("gpus", filter=Q(gpus__status=DISCOVERED)),
-        ).order_by("name")
+        return (
+            Node.objects.select_related("slurm")
+            .annotate(
+                confirmed=Count("gpus", filter=Q(gpus__status=CONFIRMED)),
+                discovered=Count("gpus", filter=Q(gpus__status=DISCOVERED)),
+            )
+            .order_by("name")
+        )
 
     def get_list_display(self, request: HttpRequest) -> list[Any]:
         policy = Policy.current()

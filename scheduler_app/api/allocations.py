@@ -24,6 +24,7 @@ from scheduler_app.models import Allocation, EndReason, Holding, State, Wait
 from scheduler_app.snapshot import take_snapshot
 
 from . import allocation_shapes as shapes
+from .slurm_shapes import AllocationDetailSerializer
 
 
 def shown_to(person: Person) -> QuerySet[Allocation]:
@@ -63,6 +64,10 @@ class AllocationViewSet(viewsets.ReadOnlyModelViewSet):
 
     def get_queryset(self) -> QuerySet[Allocation]:
         return shown_to(actor_of(self.request))
+
+    @extend_schema(responses=AllocationDetailSerializer)
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return Response(AllocationDetailSerializer(self.get_object()).data)
 
     @extend_schema(request=shapes.QueuedEntrySerializer)
     def create(self, request: Request) -> Response:

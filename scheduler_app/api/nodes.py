@@ -80,7 +80,7 @@ class NodeSerializer(serializers.ModelSerializer):
         model = Node
         fields = [
             *["id", "name", "gpu_model", "vram_gb", "cpus", "ram_gb", "storage_gb", "exclusive"],
-            *["gpus", "enforced", "seen_at", "out_of_service_since", "details"],
+            *["backend", "gpus", "enforced", "seen_at", "out_of_service_since", "details"],
         ]
 
     @cached_property

@@ -1,9 +1,16 @@
 """An allocation's reservation and jobs, as the API shows them."""
 
+from typing import Any
+
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from scheduler_app.backends.slurm.summary import MOST_JOBS
-from scheduler_app.models import SlurmJob
+from cluster_portal.core.models import Policy
+from scheduler_app.backends.slurm.summary import MOST_JOBS, summary_of
+from scheduler_app.models import Allocation, SlurmJob
+
+from .allocation_shapes import AllocationSerializer
 
 
 class SlurmJobSerializer(serializers.ModelSerializer):
@@ -27,3 +34,15 @@ class SlurmSerializer(serializers.Serializer):
     sbatch = serializers.CharField(help_text="Empty unless a job can be submitted.")
     jobs = SlurmJobSerializer(many=True, help_text=f"Up to {MOST_JOBS}, the unfinished first.")
     job_count = serializers.IntegerField()
+
+
+class AllocationDetailSerializer(AllocationSerializer):
+    slurm = serializers.SerializerMethodField(help_text="Null unless its nodes are Slurm's.")
+
+    class Meta(AllocationSerializer.Meta):
+        fields = [*AllocationSerializer.Meta.fields, "slurm"]
+
+    @extend_schema_field(SlurmSerializer(allow_null=True))
+    def get_slurm(self, allocation: Allocation) -> Any:
+        summary = summary_of(allocation, Policy.current(), timezone.now())
+        return SlurmSerializer(summary).data if summary else None

@@ -60,6 +60,10 @@ class SlurmNode(models.Model):
     def __str__(self) -> str:
         return f"{self.node} · {self.state}"
 
+    @property
+    def foreign_names(self) -> list[str]:
+        return sorted({name for name, _start, _end in self.foreign})
+
 
 class Reservation(models.Model):
     """A name in Slurm that the portal wants, or once wanted. It is kept for good."""

@@ -20,6 +20,7 @@ from tests.support.idle import punished, warned
 from tests.support.world import COMPLETE, DAY, HOUR, MINUTE, confirm
 
 FOLDER = Path(__file__).resolve().parents[2] / "templates" / "mail"
+SENT_IN_SLURM_TESTS = {"beyond_booking.txt", "reservation_problem.txt"}
 NOTED = Review("P2", review_note="A note.")
 
 
@@ -167,7 +168,8 @@ def test_every_mail_renders_from_its_real_context(world, rendered, language):
         world.run(10 * MINUTE, step=5 * MINUTE)
     joining(world)
 
-    assert rendered == {(f"mail/{file.name}", language) for file in FOLDER.iterdir()}
+    names = {file.name for file in FOLDER.iterdir()} - SENT_IN_SLURM_TESTS
+    assert rendered == {(f"mail/{name}", language) for name in names}
     for mail in Mail.objects.all():
         assert mail.subject and mail.body and mail.link.startswith("/"), mail.kind
         assert not any(trace in mail.subject + mail.body for trace in ("None", "{", "—")), mail.body

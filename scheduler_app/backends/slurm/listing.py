@@ -16,7 +16,7 @@ JOB_NODES = re.compile(r"\sNodes=(\S+) CPU_IDs=\S* Mem=\d+ GRES=(\S*)")
 USABLE = {"idle", "mixed", "allocated", "completing", "reserved", "planned", "maintenance", "maint"}
 USABLE |= {"cloud", "dynamic_norm", "powered_down", "powering_up", "powering_down", "power_down"}
 SETTINGS = [
-    *("SLURM_VERSION", "MessageTimeout", "ResvOverRun", "KillWait", "SlurmUser", "GresTypes"),
+    *("SLURM_VERSION", "MessageTimeout", "ResvOverRun", "KillWait", "SlurmUser"),
     *("ProctrackType", "TaskPlugin", "ConstrainDevices", "AccountingStorageType", "SelectType"),
 ]
 
@@ -30,6 +30,10 @@ class ListedNode:
     memory_mib: int
     gpus: dict[str, int]  # by type, which may be ""
     partitions: tuple[str, ...]
+
+    @property
+    def ram_gb(self) -> int:
+        return self.memory_mib // 1024
 
     @property
     def usable(self) -> bool:

@@ -53,6 +53,6 @@ class Command(BaseCommand):
         self.stderr.write(
             "This was a dry run: nothing was stored."
             if options["dry_run"]
-            else "Now join each new node's worker from its page in the admin, and confirm its GPUs.",
+            else "Join each new node's worker from its page in the admin, and confirm its GPUs.",
             style_func=str,
         )
