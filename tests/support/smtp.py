@@ -1,23 +1,37 @@
 """A real SMTP server on loopback, which keeps what it accepts."""
 
-import socket
+from datetime import UTC, datetime
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
 
+from tests.support.servers import HOST, free_port
+
 
 class MailServer:
     def __init__(self):
-        self.messages = []
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        self.url = f"smtp://127.0.0.1:{port}"
-        self.controller = Controller(self, hostname="127.0.0.1", port=port, ready_timeout=60)
-        self.controller.start()
+        self.messages = []  # each with its `accepted_at`
+        self.accepts = lambda message: True
+        self.port, self.controller = free_port(), None
+        self.url = f"smtp://{HOST}:{self.port}"
+        self.open()
+
+    def open(self):
+        if self.controller is None:
+            self.controller = Controller(
+                self, HOST, self.port, server_hostname="localhost", ready_timeout=60
+            )
+            self.controller.start()
 
     async def handle_DATA(self, _server, _session, envelope):
-        self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
+        message = message_from_bytes(envelope.content, policy=policy.default)
+        if not self.accepts(message):
+            return "451 Try again later"
+        message.accepted_at = datetime.now(UTC)
+        self.messages.append(message)
         return "250 OK"
 
     def close(self):
-        self.controller.stop()
+        if self.controller:
+            self.controller.stop()
+        self.controller = None

@@ -1,0 +1,61 @@
+"""`python -m tests.faults.racers locked|unlocked`: a process for each request approves it.
+
+All of them stop between choosing a GPU and binding it, until every other has chosen too or is
+waiting for a lock. So whatever can go wrong does, however fast the machine is.
+"""
+
+import multiprocessing
+import sys
+import time
+
+import django
+from django.db import connection
+from django.db.models import QuerySet
+
+
+def waiting_for_a_lock():
+    with connection.cursor() as sql:
+        sql.execute("SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted")
+        return sql.fetchone()[0]
+
+
+def race():
+    from cluster_portal.core.models import Person
+    from requests_app.models import GpuRequest
+    from requests_app.review import Review, approve_request
+    from scheduler_app import lifecycle
+
+    sysadmin = Person.objects.sysadmins().get()
+    requests = list(GpuRequest.objects.filter(state="submitted"))
+    connection.close()
+    forks = multiprocessing.get_context("fork")
+    arrived, start = forks.Array("b", len(requests)), forks.Barrier(len(requests))
+    begin = lifecycle.begin
+
+    def approve(index, request):
+        def meet_and_begin(*arguments):
+            arrived[index] = True
+            while sum(arrived) + waiting_for_a_lock() < len(requests):
+                time.sleep(0.05)
+            begin(*arguments)
+
+        lifecycle.begin = meet_and_begin
+        try:
+            start.wait()
+            approve_request(sysadmin, request, Review("P2"))
+        finally:
+            arrived[index] = True
+
+    racers = [forks.Process(target=approve, args=each) for each in enumerate(requests)]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+    return sum(racer.exitcode != 0 for racer in racers)
+
+
+if __name__ == "__main__":
+    django.setup()
+    if sys.argv[1] == "unlocked":
+        QuerySet.select_for_update = lambda rows: rows
+    sys.exit(race())
