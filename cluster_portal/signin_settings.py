@@ -1,9 +1,8 @@
-"""Settings of signing in: docs/sign-in.md."""
+"""Settings of signing in: docs/sign-in.md. A wrong one ends the program with one message."""
 
 from urllib.parse import urlsplit
 
 import environ
-from django.core.exceptions import ImproperlyConfigured
 
 REQUIRED = ["ISSUER", "CLIENT_ID", "CLIENT_SECRET"]
 LOOPBACK = ["127.0.0.1", "::1", "localhost"]
@@ -15,11 +14,11 @@ def provider(env: environ.Env) -> dict[str, str]:
     if not any(values.values()):
         return {}
     if missing := [f"OIDC_{name}" for name in REQUIRED if not values[name]]:
-        raise ImproperlyConfigured(f"OpenID Connect also needs {' and '.join(missing)}.")
+        raise SystemExit(f"OpenID Connect also needs {' and '.join(missing)}.")
     issuer = urlsplit(values["ISSUER"])
     schemes = ["https", "http"] if issuer.hostname in LOOPBACK else ["https"]
     if not issuer.hostname or issuer.scheme not in schemes:
-        raise ImproperlyConfigured(f"OIDC_ISSUER must be an https:// address: {values['ISSUER']}")
+        raise SystemExit(f"OIDC_ISSUER must be an https:// address: {values['ISSUER']}")
     return values | {"NAME": env.str("OIDC_NAME", "") or issuer.hostname}
 
 
@@ -27,5 +26,5 @@ def proxies(env: environ.Env, portal_url: str) -> int:
     """The portal speaks only HTTP, so an HTTPS address means that a proxy stands in front."""
     count = env.str("PORTAL_PROXIES", "") or ("1" if portal_url.startswith("https://") else "0")
     if not count.isdecimal():
-        raise ImproperlyConfigured(f"PORTAL_PROXIES must be a number of proxies: {count}")
+        raise SystemExit(f"PORTAL_PROXIES must be a number of proxies: {count}")
     return int(count)

@@ -2,7 +2,6 @@
 
 import environ
 import pytest
-from django.core.exceptions import ImproperlyConfigured
 
 from cluster_portal import signin_settings
 from cluster_portal.core.models import Identity
@@ -153,8 +152,8 @@ def test_the_provider_is_set_wholly_or_not_at_all_and_needs_https(monkeypatch):
     client = {"CLIENT_ID": "portal", "CLIENT_SECRET": "secret"}
     assert configured(monkeypatch) == {}
     assert configured(monkeypatch, ISSUER="https://id.example/a", **client)["NAME"] == "id.example"
-    with pytest.raises(ImproperlyConfigured, match="needs OIDC_CLIENT_ID and OIDC_CLIENT_SECRET"):
+    with pytest.raises(SystemExit, match="needs OIDC_CLIENT_ID and OIDC_CLIENT_SECRET"):
         configured(monkeypatch, ISSUER="https://id.example")
     for issuer in ("http://id.example", "id.example"):
-        with pytest.raises(ImproperlyConfigured, match="https://"):
+        with pytest.raises(SystemExit, match="https://"):
             configured(monkeypatch, ISSUER=issuer, **client)
