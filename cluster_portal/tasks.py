@@ -22,7 +22,7 @@ def drop_broken_connection(**_: object) -> None:
 def sweep() -> None:
     deadlines.sweep()
     # Not in beat's timetable, so that with no Slurm node no call waits on a queue with no worker.
-    if Node.objects.on_slurm().exists():
+    if Node.on_slurm().exists():
         reconcile_slurm.apply_async(**call_options(settings.SWEEP_SECONDS, SLURM_QUEUE))
 
 

@@ -1,7 +1,6 @@
 """Nodes and their GPUs, each with what was last observed of it."""
 
 from datetime import datetime
-from typing import Self
 
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
@@ -19,11 +18,6 @@ class Fault(models.TextChoices):
     GPU_LOST = "gpu_lost", _("The driver has lost this GPU")
     NOT_SUPPORTED = "not_supported", _("Utilization is not supported (MIG mode?)")
     OTHER = "other", _("NVML reported an error: see the worker's log")
-
-
-class NodeQuerySet(models.QuerySet["Node"]):
-    def on_slurm(self) -> Self:
-        return self.filter(backend=Node.Backend.SLURM)
 
 
 class Node(models.Model):
@@ -82,8 +76,6 @@ class Node(models.Model):
     worker_user = models.CharField(max_length=255, blank=True, editable=False)
     signals_everyone = models.BooleanField(default=False, editable=False)
 
-    objects = NodeQuerySet.as_manager()
-
     class Meta:
         ordering = ["name"]
         verbose_name = _("node")
@@ -94,6 +86,10 @@ class Node(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("admin:scheduler_app_node_change", args=[self.pk])
+
+    @staticmethod
+    def on_slurm() -> models.QuerySet["Node"]:
+        return Node.objects.filter(backend=Node.Backend.SLURM)
 
     @property
     def enforced(self) -> bool:

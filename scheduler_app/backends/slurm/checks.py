@@ -14,7 +14,7 @@ from scheduler_app.models import Gpu, Node, Reservation, SlurmController, SlurmN
 
 def slurm() -> Iterator[Finding]:
     confirmed = Count("gpus", filter=Q(gpus__status=Gpu.Status.CONFIRMED))
-    nodes = list(Node.objects.on_slurm().annotate(size=confirmed).order_by("name"))
+    nodes = list(Node.on_slurm().annotate(size=confirmed).order_by("name"))
     if not nodes:
         return
     controller, policy = SlurmController.current(), Policy.objects.first() or Policy()

@@ -41,7 +41,7 @@ def observe(slurm: Client) -> Listing:
         listing.jobs(slurm),
         listing.nodes(slurm),
     )
-    ours = set(Node.objects.on_slurm().values_list("name", flat=True))
+    ours = set(Node.on_slurm().values_list("name", flat=True))
     counted = SlurmJob.objects.live().exclude(gpus_by_node=None)
     known = set(counted.values_list("number", "submitted_at"))
     gpus = {
@@ -63,7 +63,7 @@ def store(seen: Listing, now: datetime) -> None:
         if facts != (row.starts_at, row.ends_at, row.nodes):
             row.starts_at, row.ends_at, row.nodes = facts
             row.save(update_fields=["starts_at", "ends_at", "nodes"])
-    nodes = list(Node.objects.on_slurm())
+    nodes = list(Node.on_slurm())
     _store_nodes(seen, nodes, [r for name, r in seen.reservations.items() if name not in owners])
     _store_jobs(seen, owners, {node.name for node in nodes}, now)
 

@@ -53,7 +53,7 @@ def own_account() -> str:
 
 def what_is_wanted(seen: Listing, now: datetime) -> list[Wanted]:
     """One for each reservation that should exist, does exist, or has left jobs behind."""
-    nodes = list(Node.objects.on_slurm())
+    nodes = list(Node.on_slurm())
     for allocation in Allocation.objects.live().filter(firm=True, reservation=None).on_nodes(nodes):
         Reservation.objects.create(name=allocation.reservation_name, allocation=allocation)
     windows = MaintenanceWindow.objects.ahead(now).filter(nodes__in=nodes).distinct()
