@@ -77,7 +77,10 @@ def broker() -> Iterator[Finding]:
 def sweep() -> Iterator[Finding]:
     subject, last = _("Sweep"), Pulse.last(Pulse.SWEEP)
     seen = _("It last ran %(ago)s.") % {"ago": ago(last)} if last else _("It has never run.")
-    if is_recent(last):
+    if is_recent(Pulse.last(Pulse.FAILURE)):
+        seen += " " + _("A part of it has just failed, so some deadlines may have been missed.")
+        yield fault(subject, seen, _("The worker's log has the error. Each sweep tries again."))
+    elif is_recent(last):
         yield ok(subject, seen)
     else:
         fix = _(

@@ -20,4 +20,5 @@ def sweep() -> None:
             part()
         except Exception:
             logger.exception("%s.%s failed", part.__module__, part.__name__)
+            Pulse.beat(Pulse.FAILURE, timezone.now())
     Pulse.beat(Pulse.SWEEP, timezone.now())

@@ -1,5 +1,6 @@
 """A format for dumpdata and loaddata: Django's JSON lines, with nothing lost."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime, time
 from itertools import groupby, islice
@@ -21,8 +22,10 @@ class Encoder(DjangoJSONEncoder):
 
 
 class Serializer(jsonl.Serializer):
-    def serialize(self, queryset: Any, **options: Any) -> Any:
-        return super().serialize(queryset, cls=Encoder, **options)
+    def end_object(self, obj: Any) -> None:
+        # One write a row. Django's makes one for each token, which takes most of a dump's time.
+        row = json.dumps(self.get_dump_object(obj), cls=Encoder, ensure_ascii=False)
+        self.stream.write(f"{row}\n")
 
     def handle_m2m_field(self, obj: Any, field: Any) -> None:
         """Link tables are dumped as tables, which keeps their ids and saves a query a row."""

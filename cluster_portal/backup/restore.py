@@ -47,6 +47,8 @@ def _require_empty() -> None:
                 f"The database {connection.settings_dict['NAME']} already holds a portal's data. "
                 "Restore into a new data folder and an empty database."
             )
+    if connection.vendor != "sqlite" and (settings.DATA_DIR / folder.DATABASE).exists():
+        raise BackupError(f"{settings.DATA_DIR} holds a portal on SQLite. Use a new data folder.")
     if any(settings.MEDIA_ROOT.glob("*")):
         raise BackupError(f"{settings.MEDIA_ROOT} already holds files. Use a new data folder.")
 

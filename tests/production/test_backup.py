@@ -128,6 +128,7 @@ def test_a_copy_equals_the_original_row_for_row_and_file_for_file(scene, tmp_pat
         assert stat.S_IMODE((tmp_path / "sqlite" / new).stat().st_mode) == 0o600
 
     moved = {"PORTAL_DATA_DIR": tmp_path / "pg", "DATABASE_URL": postgres.create_database("moved")}
+    assert "holds a portal on SQLite" in refusal(first, **moved | on_sqlite)
     piped = subprocess.check_output([PROGRAM, "backup", "-"], env=environment(**on_sqlite))
     subprocess.run([PROGRAM, "restore", "-"], env=environment(**moved), input=piped, check=True)
     run("backup", last := tmp_path / "last.zip", **moved)

@@ -12,6 +12,7 @@ from django.urls import reverse
 from cluster_portal import checks
 from cluster_portal.core import outbox
 from cluster_portal.core.models import Mail
+from cluster_portal.sweep import sweep
 from scheduler_app.models import Node
 from tests.support.servers import Redis
 from tests.support.smtp import MailServer
@@ -69,6 +70,12 @@ def test_a_sweep_that_never_ran_or_has_stopped_is_a_fault(world):
     assert only("sweep").level == "ok"
     world.clock.shift(3 * MINUTE)
     assert only("sweep").level == "fault" and "3\xa0minutes ago" in only("sweep").seen
+
+
+def test_a_sweep_that_runs_but_fails_in_part_is_a_fault(db, monkeypatch):
+    monkeypatch.setattr("scheduler_app.sweep.sweep", lambda: 1 / 0)
+    sweep()
+    assert only("sweep").level == "fault"
 
 
 def test_mail_needs_a_server_that_answers_and_a_worker_that_offers_it(world, settings):

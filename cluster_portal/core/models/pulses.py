@@ -8,6 +8,7 @@ class Pulse(models.Model):
 
     SWEEP = "sweep"
     RETURN = "return"  # the first sweep after an outage
+    FAILURE = "failure"  # a sweep of which a whole part failed
     DIGEST = "digest"
 
     job = models.CharField(max_length=40, primary_key=True)

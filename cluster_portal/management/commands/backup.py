@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import BaseCommand, CommandError
 from django.db import Error
 
@@ -25,7 +26,7 @@ class Command(BaseCommand):
             manifest = self.to_output() if file == "-" else self.to_file(Path(file))
         except OSError as error:
             raise CommandError(f"Cannot write the backup {file}: {error}") from None
-        except (BackupError, Error) as error:
+        except (BackupError, Error, ImproperlyConfigured) as error:
             raise CommandError(one_line(str(error))) from None
         for name in manifest["lost_attachments"]:
             self.stderr.write(f"The attachment {name} is missing from the data folder.")
