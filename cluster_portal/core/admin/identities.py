@@ -69,12 +69,14 @@ class IdentityAdmin(ReadOnlyAdmin):
     buttons = ACTIONS
     list_display = ["__str__", "name", "email_verified", "linked_to", "seen_at"]
     list_select_related = ["person"]
-    ordering = [F("person").asc(nulls_first=True), "-seen_at"]
     search_fields = ["name", "email", "subject", "person__username"]
 
     @admin.display(description=_("person"), ordering="person")
     def linked_to(self, identity: Identity) -> str:
         return str(identity.person) if identity.person else badge("warn", _("Asks for access"))
+
+    def get_ordering(self, request: HttpRequest) -> list[Any]:
+        return [F("person").asc(nulls_first=True), "-seen_at"]  # those who wait come first
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return super().has_module_permission(request) and Identity.objects.exists()
