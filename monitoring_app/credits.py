@@ -17,16 +17,19 @@ BUSY_FROM = 1  # per cent
 class GpuMinute(NamedTuple):
     utilization: float | None
     memory_mib: int | None
-    owners: frozenset[int | None]  # the allocations of the known jobs on it; None is a stranger
+    owners: frozenset[int | str]  # of each known job on it: its allocation, or else its user
 
 
 UNREAD = GpuMinute(None, None, frozenset())
 
 
-def credited(allocation: int, booked: int, gpus: Sequence[GpuMinute]) -> float | None:
+def credited(
+    allocation: int, team: set[str], booked: int, gpus: Sequence[GpuMinute]
+) -> float | None:
     """Its jobs' utilization, spread over the GPUs that it booked. None is unknown."""
     own = [gpu.utilization for gpu in gpus if allocation in gpu.owners]
-    nobodys = [gpu.utilization for gpu in gpus if not gpu.owners]
+    # A job that the team runs outside the reservation, as when a cluster moves in, is in doubt too.
+    nobodys = [gpu.utilization for gpu in gpus if not gpu.owners or gpu.owners & team]
     if None in own or (None in nobodys and len(own) < booked):
         return None
     if any(value is not None and value >= BUSY_FROM for value in nobodys):
@@ -47,9 +50,10 @@ def credit_minutes(node: Node, readings: Sequence[Mapping[str, Any]]) -> None:
         by_minute[reading["minute"]][reading["uuid"]] = GpuMinute(
             reading["utilization"] if is_valid(reading["utilization"]) else None,
             reading["memory_mib"],
-            frozenset(owners[key] for key in keys if key in owners),
+            frozenset(owners[key] or key[1] for key in keys if key in owners),
         )
     confirmed = set(node.gpus.filter(status=Gpu.Status.CONFIRMED).values_list("uuid", flat=True))
+    teams = {allocation: allocation.unix_names() for allocation in there}
     rows = []
     for minute, read in by_minute.items():
         gpus = [read.get(uuid, UNREAD) for uuid in confirmed | read.keys()]
@@ -59,7 +63,7 @@ def credit_minutes(node: Node, readings: Sequence[Mapping[str, Any]]) -> None:
                 Credit(
                     allocation=allocation,
                     minute=minute,
-                    utilization=credited(allocation.pk, allocation.gpus, gpus),
+                    utilization=credited(allocation.pk, teams[allocation], allocation.gpus, gpus),
                     memory_mib=max(memory, default=0),
                 )
             )

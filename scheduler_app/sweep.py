@@ -13,7 +13,15 @@ from .allocations import is_stuck
 from .extensions import lapse_if_unanswered, last_moment_to_ask
 from .lifecycle import follow_readings, order_stop, tell_team
 from .maintenance import attend_window
-from .models import Allocation, EndReason, Extension, MaintenanceWindow, Node, State
+from .models import (
+    Allocation,
+    EndReason,
+    Extension,
+    MaintenanceWindow,
+    Node,
+    SlurmController,
+    State,
+)
 from .planning import replan
 from .presence import presence_on
 
@@ -33,18 +41,22 @@ def sweep() -> None:
     sweep_rows(_ids(lapsing), lapse_if_unanswered)
     sweep_rows(_ids(stopping), follow_readings)
     sweep_rows(_ids(stopping.filter(ordered_at__lte=now - policy.stuck_after)), alert_if_stuck)
-    if not _awaiting_nodes(policy, now) and Allocation.objects.waiting().exists():
+    if not awaiting_nodes(policy, now) and Allocation.objects.waiting().exists():
         with plan_lock() as (policy, now):
             replan(policy, now)
 
 
-def _awaiting_nodes(policy: Policy, now: datetime) -> bool:
+def awaiting_nodes(policy: Policy, now: datetime) -> bool:
     """After the portal's own outage every node looks silent. They get a minute to report."""
     swept_at = Pulse.last(Pulse.SWEEP)
     if swept_at and now - swept_at > policy.fresh_for:
         Pulse.beat(Pulse.RETURN, now)
     back = Pulse.objects.filter(job=Pulse.RETURN, at__gt=now - policy.minute)
-    return back.exists() and Node.objects.filter(seen_at__lt=now - policy.fresh_for).exists()
+    stale = now - policy.fresh_for
+    return back.exists() and (
+        Node.objects.filter(seen_at__lt=stale).exists()
+        or (Node.on_slurm().exists() and not SlurmController.current().seen_after(stale))
+    )
 
 
 def _ids(rows: QuerySet) -> list[int]:

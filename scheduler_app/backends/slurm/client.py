@@ -8,9 +8,10 @@ from secrets import token_hex
 
 DEFAULT_MESSAGE_TIMEOUT = 10
 # The tools exit with the same few codes for everything, so only their words tell these apart.
+# A create that the controller never answered ends in "Unexpected message received".
 NO_ANSWER = re.compile(
     r"timed out|unable to contact|zero bytes|communication|connection|transport endpoint"
-    r"|standby mode|authentication|munge|configuration",
+    r"|standby mode|authentication|munge|configuration|unexpected message",
     re.I,
 )
 

@@ -15,6 +15,7 @@ from cluster_portal.core.models import Act, Policy
 from scheduler_app.lifecycle import follow_readings
 from scheduler_app.models import Allocation, Node, SlurmController
 from scheduler_app.planning import replan
+from scheduler_app.sweep import awaiting_nodes
 
 from . import adoption, jobs, listing
 from .client import DEFAULT_MESSAGE_TIMEOUT, Client, SlurmError
@@ -83,7 +84,7 @@ def _follow(policy: Policy, now: datetime) -> None:
     for node in Node.objects.filter(placements__allocation__in=holders).distinct():
         follow_jobs(node)
     sweep_rows(holders.exclude(ordered_at=None).values_list("pk", flat=True), follow_readings)
-    if Allocation.objects.waiting().exists():
+    if Allocation.objects.waiting().exists() and not awaiting_nodes(policy, now):
         replan(policy, timezone.now())
 
 
