@@ -1,7 +1,21 @@
+import gc
 import logging
 
 import pytest
 import time_machine
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"db", "transactional_db", "live_server"} & set(item.fixturenames):
+            item.add_marker("database")
+        if item.get_closest_marker("django_db"):
+            item.add_marker("database")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is loaded by now lives to the end, and need not be traversed again
 
 
 @pytest.fixture
