@@ -20,13 +20,15 @@ def waiting_for_a_lock():
 
 
 def race():
-    from cluster_portal.core.models import Person
+    from cluster_portal.core.models import Person, Policy
     from requests_app.models import GpuRequest
     from requests_app.review import Review, approve_request
     from scheduler_app import lifecycle
 
     sysadmin = Person.objects.sysadmins().get()
     requests = list(GpuRequest.objects.filter(state="submitted"))
+    # Loaded once here, and not by each racer.
+    assert Policy.current().working_hours and requests[0].get_absolute_url()
     connection.close()
     forks = multiprocessing.get_context("fork")
     arrived, start = forks.Array("b", len(requests)), forks.Barrier(len(requests))

@@ -8,7 +8,9 @@ import time_machine
 from django.db import connection
 from django.utils import timezone
 
+from cluster_portal.core.models import Policy
 from monitoring_app.models import Reading
+from scheduler_app.models import Allocation
 from tests.faults.gateway import bad_gateway
 from tests.faults.invariants import moment_of
 from tests.faults.stack import POLICY, SECOND, Stack
@@ -189,9 +191,13 @@ def test_with_smtp_down_the_queue_moves_and_nobody_is_stopped_as_idle(stack):
 def silent_worker(stack):
     worker = psutil.Process(stack.workers[stack.beta].child.pid)
     worker.suspend()
+    stack.world.set_policy(silent_after=2 * SECOND)
     try:
         yield
+        # The node is left out of the plan, and what waits for it stays in the queue.
+        stack.until(Allocation.objects.waiting().filter(wait_reason="unavailable").exists)
     finally:
+        stack.world.set_policy(silent_after=Policy().silent_after)
         worker.resume()
 
 
