@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from cluster_portal.serving.address import is_loopback
 
 
-def production_settings(secret: str, url: str, hosts: list[str], debug: bool) -> dict[str, Any]:
+def production_settings(secret: str, url: str, hosts: list[Any], debug: bool) -> dict[str, Any]:
     address = urlsplit(url)
     problems = []
     if len(secret) < 50 or len(set(secret)) < 5:  # the measure of `check --deploy`

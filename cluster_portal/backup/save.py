@@ -29,7 +29,7 @@ def save(stream: IO[bytes]) -> dict[str, Any]:
     if pending_migrations():
         raise BackupError("The database is not migrated to this version, so its rows do not fit.")
     with _one_moment() as (copies, lost), ZipFile(stream, "w", ZIP_DEFLATED) as archive:
-        manifest = {
+        manifest: dict[str, Any] = {
             "version": version("cluster-portal"),
             "made_at": timezone.now().isoformat(timespec="seconds"),
             "migrations": tables.migrations(),

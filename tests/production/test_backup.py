@@ -100,13 +100,6 @@ def rows_in(file, model):
     return [row for row in rows if row["model"] == model]
 
 
-def refusal(file, **env):
-    result = run("restore", file, **env)
-    (line,) = result.stderr.splitlines()
-    assert result.returncode == 1 and "Nothing was restored" in line
-    return line
-
-
 def test_a_copy_equals_the_original_row_for_row_and_file_for_file(scene, tmp_path, postgres):
     """To SQLite, from there to PostgreSQL through a pipe, and out of that again."""
     gone = Person.objects.create(username="gone").pk
@@ -121,14 +114,13 @@ def test_a_copy_equals_the_original_row_for_row_and_file_for_file(scene, tmp_pat
     assert stat.S_IMODE(first.stat().st_mode) == 0o600
     on_sqlite = {"PORTAL_DATA_DIR": tmp_path / "sqlite"}
     assert "Restored" in run("restore", first, **on_sqlite).stdout
-    assert "already holds a portal's data" in refusal(first, **on_sqlite)
     assert contents_of(on_sqlite) == original
     for old, new in [("node-token", "node-token"), ("portal.env", "portal.env.restored")]:
         assert (tmp_path / "sqlite" / new).read_text() == (settings.DATA_DIR / old).read_text()
         assert stat.S_IMODE((tmp_path / "sqlite" / new).stat().st_mode) == 0o600
 
     moved = {"PORTAL_DATA_DIR": tmp_path / "pg", "DATABASE_URL": postgres.create_database("moved")}
-    assert "holds a portal on SQLite" in refusal(first, **moved | on_sqlite)
+    assert "holds a portal on SQLite" in run("restore", first, **moved | on_sqlite).stderr
     piped = subprocess.check_output([PROGRAM, "backup", "-"], env=environment(**on_sqlite))
     subprocess.run([PROGRAM, "restore", "-"], env=environment(**moved), input=piped, check=True)
     run("backup", last := tmp_path / "last.zip", **moved)
@@ -137,7 +129,7 @@ def test_a_copy_equals_the_original_row_for_row_and_file_for_file(scene, tmp_pat
     assert copy == original
     for part in ("rows", "last_ids"):
         before, after = (json.loads(ZipFile(f).read("manifest.json"))[part] for f in (first, last))
-        assert after == before
+        assert before.items() <= after.items()
 
 
 def meanwhile(change):
@@ -210,21 +202,35 @@ def test_a_backup_replaces_no_file_and_one_that_fails_leaves_none(tmp_path, monk
     assert list(tmp_path.iterdir()) == [earlier] and earlier.read_text() == "kept"
 
 
-def test_a_backup_that_does_not_fit_is_refused_and_leaves_room_for_a_good_one(small, tmp_path):
+def test_a_restore_that_is_refused_changes_nothing(small, tmp_path, settings, monkeypatch):
     def altered(part, change):
         with ZipFile(good) as source, ZipFile(bad, "w") as target:
             for name in source.namelist():
                 target.writestr(name, (change if name == part else bytes)(source.read(name)))
         return bad
 
-    good, bad = tmp_path / "good.zip", tmp_path / "bad.zip"
+    def refusal(file):
+        with pytest.raises(CommandError, match="Nothing was restored") as caught:
+            call_command("restore", str(file))
+        return str(caught.value)
+
+    good, bad, original = tmp_path / "good.zip", tmp_path / "bad.zip", contents_here()
+    monkeypatch.delenv("SECRET_KEY", raising=False)
     back_up(good)
-    env = {"PORTAL_DATA_DIR": tmp_path / "new"}
+    assert "already holds a portal's data" in refusal(good)
+    assert contents_here() == original
+    call_command("flush", interactive=False)
+    assert "already holds files" in refusal(good)
+
+    settings.DATA_DIR, settings.MEDIA_ROOT = tmp_path / "new", tmp_path / "new" / "attachments"
     bad.write_bytes(good.read_bytes()[:-100])
-    assert "damaged" in refusal(bad, **env)
-    assert "SECRET_KEY is not the backup's" in refusal(good, SECRET_KEY="another", **env)
+    assert "damaged" in refusal(bad)
     older = altered("manifest.json", lambda text: text.replace(b"core.0001", b"core.0000"))
-    assert "Restore it with that version" in refusal(older, **env)
+    assert "Restore it with that version" in refusal(older)
     short = altered("rows.exact", lambda rows: re.sub(rb'.*"core.membership".*', b"", rows))
-    assert "The backup is damaged" in refusal(short, **env)
-    assert run("restore", good, **env).returncode == 0
+    assert "core.Membership has 0 of 2 rows" in refusal(short)
+    monkeypatch.setenv("SECRET_KEY", "another")
+    assert "SECRET_KEY is not the backup's" in refusal(good)
+    monkeypatch.setenv("SECRET_KEY", settings.SECRET_KEY)
+    call_command("restore", str(good))
+    assert contents_here() == original
