@@ -48,7 +48,8 @@ def _tell(
     if not new:
         return
     SlurmJob.objects.filter(pk__in=[job.pk for job in new]).update(beyond_booking=True)
-    record(None, Act.BEYOND_BOOKING, allocation, detail=", ".join(job.label for job in new))
+    labels = ",".join(job.label for job in new)
+    record(None, Act.BEYOND_BOOKING, allocation, detail=f"JobId={labels}")
     # Hourly at most, since an array can overstep with each of a thousand tasks.
     if allocation.first_notice(f"beyond:{now:%Y-%m-%dT%H}"):
         owners = Person.objects.filter(unix_name__in=[job.user for job in new])
