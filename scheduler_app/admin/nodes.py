@@ -219,6 +219,7 @@ class NodeAdmin(ReadOnlyAdmin):
             request,
             title=_("Join %(node)s") % {"node": node},
             node=node,
+            return_to=self.url_of(node),  # for the language switch, as this page is shown only once
             store_token=f"(umask 077 && echo {quote(token)} > {TOKEN_FILE})",
             start_worker=f"{WORKER} --token-file {TOKEN_FILE} --portal {quote(portal.geturl())}",
             portal_url=settings.PORTAL_URL,

@@ -101,7 +101,7 @@ def oidc_callback(request: HttpRequest) -> HttpResponse:
         return _back_to_login(request, failure)
     wanted = request.session.pop(NEXT, "")
     if identity.person is None or not identity.person.is_active:
-        page = {"identity": identity, "provider": settings.OIDC["NAME"]}
+        page = {"identity": identity, "provider": settings.OIDC["NAME"], "return_to": "/"}
         return render(request, "account/no_access.html", page, status=403)
     login(request, identity.person)
     return redirect(wanted or settings.LOGIN_REDIRECT_URL)
