@@ -228,3 +228,15 @@ def test_a_job_that_started_while_slurm_was_out_of_reach_keeps_its_node(centre):
     allocation = centre.reaches(allocation, "active")
     assert (allocation.node_names, slurm.job(job)) == (BETA, "RUNNING")
     assert allocation.starts_at.timestamp() == int(slurm.job(job, "StartTime"))
+
+
+def test_a_reservation_that_began_on_occupied_gpus_is_put_back_with_its_waiting_jobs(centre):
+    slurm, server = centre.slurm, centre.servers[1]
+    waiting = [centre.allocate(node=centre.beta, gpus=4, hours=1) for _ in range(2)]
+    reconcile()
+    jobs = [slurm.submit(allocation, "--hold") for allocation in waiting]
+    server.launch(server.cards[:1], "someone-over-ssh")
+    server.report()
+    centre.until(lambda: all(map(centre.in_step, waiting)) and len(slurm.reservations()) == 2)
+    assert centre.reservation(waiting[0])["State"] == "INACTIVE"
+    assert [slurm.job(job, "Reservation") for job in jobs] == [f"portal-{a.pk}" for a in waiting]

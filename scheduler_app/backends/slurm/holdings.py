@@ -14,7 +14,7 @@ def job_owners(node: Node) -> Owners:
 
     The key is its number and its user, since a process can claim any number in its environment.
     """
-    lately = SlurmJob.objects.recent().exclude(gpus_by_node=None).order_by("pk")
+    lately = SlurmJob.objects.recent().filter(gpus_by_node__isnull=False).order_by("pk")
     return {
         (job.number, job.user): job.allocation_id for job in lately if node.name in job.gpus_by_node
     }

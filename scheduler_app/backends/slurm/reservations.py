@@ -66,7 +66,6 @@ class Repairs:
                 step(wanted)
 
     def _remove(self, wanted: Wanted) -> None:
-        assert not wanted.jobs or wanted.allocation
         being_cancelled = wanted.enforced and wanted.allocation and not wanted.allocation.is_waiting
         if wanted.jobs and being_cancelled:
             return
@@ -88,7 +87,8 @@ class Repairs:
         try:
             self._place(wanted)
         except Refused:  # two that swap places each stand in the other's way
-            self._vacate(wanted)
+            if wanted.row.name in self.listed:
+                self._vacate(wanted)
 
     def _place(self, wanted: Wanted) -> None:
         assert wanted.shape

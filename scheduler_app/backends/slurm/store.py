@@ -42,7 +42,7 @@ def observe(slurm: Client) -> Listing:
         listing.nodes(slurm),
     )
     ours = set(Node.on_slurm().values_list("name", flat=True))
-    counted = SlurmJob.objects.live().exclude(gpus_by_node=None)
+    counted = SlurmJob.objects.live().filter(gpus_by_node__isnull=False)
     known = set(counted.values_list("number", "submitted_at"))
     gpus = {
         job.id: listing.gpus_of(slurm, job)
