@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import models, transaction
+from django.db import connection, models, transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -14,6 +14,9 @@ from .errors import Refused
 from .models import Act, Decision, Person, Policy, Project
 
 logger = logging.getLogger(__name__)
+
+# A holder that is frozen or cut off loses the lock after this. No plan takes nearly as long.
+ABANDONED_AFTER = "5min"
 
 
 @contextmanager
@@ -24,6 +27,10 @@ def plan_lock() -> Iterator[tuple[Policy, datetime]]:
     Read whatever you decide on after entering: an object fetched before may be stale.
     """
     with transaction.atomic():
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                limit = "SET LOCAL idle_in_transaction_session_timeout = %s"
+                cursor.execute(limit, [ABANDONED_AFTER])
         policy, _created = Policy.objects.select_for_update().get_or_create(pk=1)
         yield policy, timezone.now()
 
