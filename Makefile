@@ -13,7 +13,7 @@ run: install  ## The portal, for real hardware
 install: .venv/installed
 
 test: .venv/installed-dev  ## ARGS="-m 'not slow'" leaves out servers and browsers
-	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -12,6 +12,7 @@ from django.conf import settings
 from cluster_portal import broker
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cluster_portal.settings")
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # `migrate` runs them, and they load every view
 
 MAIN_QUEUE = "portal"
 MAIL_QUEUE = "mail"  # with a worker of its own, so that a hanging mail server delays no sweep

@@ -5,13 +5,15 @@ import pytest
 import time_machine
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"db", "transactional_db", "live_server"} & set(item.fixturenames):
+        fixtures = {"db", "transactional_db", "live_server"} & set(item.fixturenames)
+        if fixtures or item.get_closest_marker("django_db"):
             item.add_marker("database")
-        if item.get_closest_marker("django_db"):
-            item.add_marker("database")
+    yield
+    # Slow files first, or the run ends with one worker waiting on servers and the others idle.
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 def pytest_collection_finish():

@@ -34,6 +34,34 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Credit",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "allocation",
+                        "minute",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("minute", models.DateTimeField()),
+                ("utilization", models.FloatField(null=True)),
+                ("memory_mib", models.PositiveIntegerField(null=True)),
+                (
+                    "allocation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="credits",
+                        to="scheduler_app.allocation",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Reading",
             fields=[
                 (

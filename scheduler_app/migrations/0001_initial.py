@@ -43,7 +43,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[("direct", "Direct"), ("slurm", "Slurm")],
                         default="direct",
-                        editable=False,
+                        help_text="With Slurm, the name must be exactly the one that Slurm gives the node.",
                         max_length=10,
                         verbose_name="backend",
                     ),
@@ -277,6 +277,15 @@ class Migration(migrations.Migration):
                 ("told_start", models.DateTimeField(blank=True, null=True)),
                 ("told_nodes", models.TextField(blank=True)),
                 ("told_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "backend",
+                    models.CharField(
+                        choices=[("direct", "Direct"), ("slurm", "Slurm")],
+                        default="direct",
+                        max_length=10,
+                    ),
+                ),
+                ("floating", models.BooleanField(default=False)),
                 ("pause_wanted", models.BooleanField(default=False)),
                 ("ordered_at", models.DateTimeField(blank=True, null=True)),
                 ("stopped_at", models.DateTimeField(blank=True, null=True)),
@@ -343,6 +352,73 @@ class Migration(migrations.Migration):
                 "verbose_name": "allocation",
                 "verbose_name_plural": "allocations",
                 "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="SlurmNode",
+            fields=[
+                (
+                    "node",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="slurm",
+                        serialize=False,
+                        to="scheduler_app.node",
+                    ),
+                ),
+                ("state", models.CharField(max_length=200)),
+                ("reason", models.TextField(blank=True)),
+                ("usable", models.BooleanField()),
+                ("gpus", models.PositiveIntegerField()),
+                ("cpus", models.PositiveIntegerField()),
+                ("ram_gb", models.PositiveIntegerField()),
+                ("partitions", models.JSONField(default=list)),
+                ("foreign", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MaintenanceWindow",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("starts_at", models.DateTimeField(verbose_name="start")),
+                ("ends_at", models.DateTimeField(db_index=True, verbose_name="end")),
+                (
+                    "reason",
+                    models.TextField(
+                        help_text="Everyone reads it, visitors too.", verbose_name="reason"
+                    ),
+                ),
+                (
+                    "cancelled_at",
+                    models.DateTimeField(editable=False, null=True, verbose_name="cancelled"),
+                ),
+                (
+                    "told_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "affected",
+                    models.ManyToManyField(
+                        editable=False, related_name="+", to="scheduler_app.allocation"
+                    ),
+                ),
+                (
+                    "nodes",
+                    models.ManyToManyField(
+                        related_name="windows", to="scheduler_app.node", verbose_name="nodes"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "maintenance window",
+                "verbose_name_plural": "maintenance windows",
+                "ordering": ["starts_at", "id"],
             },
         ),
         migrations.CreateModel(
@@ -443,6 +519,102 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["node_id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Reservation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=64, unique=True)),
+                ("ours", models.BooleanField(default=False)),
+                ("starts_at", models.DateTimeField(db_index=True, null=True)),
+                ("ends_at", models.DateTimeField(null=True)),
+                ("nodes", models.JSONField(default=list)),
+                ("agreed", models.TextField(blank=True)),
+                ("agreed_start", models.DateTimeField(null=True)),
+                ("jobs_until", models.DateTimeField(null=True)),
+                ("problem", models.TextField(blank=True)),
+                ("problem_since", models.DateTimeField(null=True)),
+                ("problem_told", models.BooleanField(default=False)),
+                (
+                    "allocation",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="scheduler_app.allocation",
+                    ),
+                ),
+                (
+                    "window",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="scheduler_app.maintenancewindow",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SlurmController",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tried_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(blank=True)),
+                ("observed_at", models.DateTimeField(null=True)),
+                ("settings", models.JSONField(default=dict)),
+                ("settings_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("id", 1)), name="one_slurm_controller"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="SlurmJob",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.CharField(max_length=20)),
+                ("label", models.TextField()),
+                ("name", models.CharField(max_length=200)),
+                ("user", models.CharField(max_length=255)),
+                ("state", models.CharField(max_length=40)),
+                ("reason", models.CharField(blank=True, max_length=200)),
+                ("gpus_by_node", models.JSONField(null=True)),
+                ("beyond_booking", models.BooleanField(default=False)),
+                ("submitted_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("ends_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(db_index=True, null=True)),
+                (
+                    "allocation",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="jobs",
+                        to="scheduler_app.allocation",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
             },
         ),
         migrations.CreateModel(
@@ -591,55 +763,11 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        migrations.CreateModel(
-            name="MaintenanceWindow",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("starts_at", models.DateTimeField(verbose_name="start")),
-                ("ends_at", models.DateTimeField(db_index=True, verbose_name="end")),
-                (
-                    "reason",
-                    models.TextField(
-                        help_text="Everyone reads it, visitors too.", verbose_name="reason"
-                    ),
-                ),
-                (
-                    "cancelled_at",
-                    models.DateTimeField(editable=False, null=True, verbose_name="cancelled"),
-                ),
-                (
-                    "told_at",
-                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
-                ),
-                (
-                    "affected",
-                    models.ManyToManyField(
-                        editable=False, related_name="+", to="scheduler_app.allocation"
-                    ),
-                ),
-                (
-                    "nodes",
-                    models.ManyToManyField(
-                        related_name="windows", to="scheduler_app.node", verbose_name="nodes"
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "maintenance window",
-                "verbose_name_plural": "maintenance windows",
-                "ordering": ["starts_at", "id"],
-                "constraints": [
-                    models.CheckConstraint(
-                        condition=models.Q(("ends_at__gte", models.F("starts_at"))),
-                        name="window_in_order",
-                    )
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="maintenancewindow",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("ends_at__gte", models.F("starts_at"))), name="window_in_order"
+            ),
         ),
         migrations.AddConstraint(
             model_name="gpu",

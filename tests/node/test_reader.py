@@ -113,9 +113,7 @@ def test_a_pid_that_names_no_process_still_occupies_the_gpu(nvml):
 
 
 def test_the_reader_needs_neither_celery_nor_httpx_nor_django():
-    code = (
-        "import sys, monitoring_app.node.reader; print(*sys.modules)"
-    )
+    code = "import sys, monitoring_app.node.reader; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "pynvml" in loaded
     assert not loaded & {"celery", "httpx", "django"}

@@ -1,4 +1,3 @@
-
 from django.urls import reverse
 
 from tests.pages.scene import words

@@ -67,6 +67,13 @@ def refusal(result):
     return result.stderr
 
 
+def stops_whole(portal, number):
+    os.killpg(portal.child.pid, number)  # the group, as a terminal does with Ctrl-C
+    assert portal.child.wait(120) == (-number if number == signal.SIGKILL else 0)
+    until(lambda: not portal.processes())
+    assert "Traceback" not in portal.log
+
+
 def test_the_first_run_sets_everything_up_and_the_second_keeps_it(serve, folder, nvml):
     first = serve().ready()
     password = re.search(r"First login.*: sysadmin / (\S+)", first.log)[1]
@@ -79,7 +86,7 @@ def test_the_first_run_sets_everything_up_and_the_second_keeps_it(serve, folder,
     secret = (folder / "secret-key").read_text()
     assert len(secret) > 50
     assert "already running" in refusal(run("serve", "--port", 0, PORTAL_DATA_DIR=folder))
-    first.end()
+    stops_whole(first, signal.SIGTERM)
 
     second = serve().ready()
     assert "First login" not in second.log
@@ -87,19 +94,17 @@ def test_the_first_run_sets_everything_up_and_the_second_keeps_it(serve, folder,
     assert (folder / "secret-key").read_text() == secret
     second.until(lambda: "Reporting to" in second.log)
     assert sorted(query(folder / "portal.sqlite3", found)) == [(u,) for u in sorted(nvml.uuids)]
-    assert "Traceback" not in first.log + second.log
+    assert all(child(second, word) for word in ("gunicorn", "worker", "beat", "node_worker"))
+    stops_whole(second, signal.SIGINT)
 
 
-def test_without_a_driver_it_starts_anyway_and_says_so(serve, nvml):
+def test_it_starts_without_a_driver_and_does_not_take_back_a_replaced_token(serve, folder, nvml):
     nvml.set_node(errors={"init": DRIVER_NOT_LOADED})
-    portal = serve().ready()
-    portal.until(lambda: "the NVIDIA driver is not loaded" in portal.log)
-    portal.next_sweep()
-    assert "Traceback" not in portal.log
+    first = serve().ready()
+    first.until(lambda: "the NVIDIA driver is not loaded" in first.log)
+    first.next_sweep()
+    stops_whole(first, signal.SIGKILL)
 
-
-def test_a_node_token_that_a_sysadmin_replaced_is_not_taken_back(serve, folder):
-    serve().ready().end()
     query(folder / "portal.sqlite3", "UPDATE scheduler_app_node SET token_hash = 'theirs'")
     portal = serve().ready()
     portal.next_sweep()
@@ -108,20 +113,6 @@ def test_a_node_token_that_a_sysadmin_replaced_is_not_taken_back(serve, folder):
     assert query(folder / "portal.sqlite3", "SELECT token_hash FROM scheduler_app_node") == [
         ("theirs",)
     ]
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_process_outlives_it(serve, number):
-    portal = serve().ready()
-    portal.until(lambda: "Reporting to" in portal.log)
-    portal.next_sweep()
-    assert all(child(portal, word) for word in ("gunicorn", "worker", "beat", "node_worker"))
-
-    os.killpg(portal.child.pid, number)  # the group, as a terminal does with Ctrl-C
-
-    assert portal.child.wait(120) == (-number if number == signal.SIGKILL else 0)
-    until(lambda: not portal.processes())
-    assert "Traceback" not in portal.log
 
 
 def test_a_child_that_dies_is_replaced_and_one_that_keeps_dying_stops_the_portal(serve):

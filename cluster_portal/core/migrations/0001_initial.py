@@ -22,6 +22,19 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Attempt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(db_index=True, max_length=64)),
+                ("expires_at", models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Pulse",
             fields=[
                 ("job", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -1214,6 +1227,58 @@ class Migration(migrations.Migration):
                 "verbose_name": "project",
                 "verbose_name_plural": "projects",
                 "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Identity",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("issuer", models.CharField(max_length=255, verbose_name="provider")),
+                (
+                    "subject",
+                    models.CharField(max_length=255, verbose_name="identifier at the provider"),
+                ),
+                ("name", models.CharField(blank=True, max_length=150, verbose_name="full name")),
+                (
+                    "email",
+                    models.CharField(blank=True, max_length=254, verbose_name="email address"),
+                ),
+                (
+                    "email_verified",
+                    models.BooleanField(default=False, verbose_name="verified by the provider"),
+                ),
+                (
+                    "seen_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, verbose_name="last attempt"
+                    ),
+                ),
+                (
+                    "person",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="identities",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="person",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "external account",
+                "verbose_name_plural": "external accounts",
+                "ordering": ["-seen_at", "-id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("issuer", "subject"), name="one_row_per_identity"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

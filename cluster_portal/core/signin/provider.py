@@ -1,4 +1,7 @@
-"""The OpenID Connect exchange, which Authlib carries out and checks."""
+"""The OpenID Connect exchange, which Authlib carries out and checks.
+
+Authlib is imported when first used: it would add a fifth to the start of every process.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -6,9 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import requests
-from authlib.integrations.base_client import MismatchingStateError
-from authlib.integrations.django_client import OAuth
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -65,6 +65,8 @@ def finish(request: HttpRequest) -> Claims:
 
 def _client() -> Any:
     """A new one each time, so that the provider's keys and addresses are never stale."""
+    from authlib.integrations.django_client import OAuth
+
     issuer = settings.OIDC["ISSUER"]
     return OAuth().register(
         "oidc",
@@ -87,6 +89,9 @@ def _text(claims: Mapping[str, Any], name: str, longest: int) -> str:
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    import requests
+    from authlib.integrations.base_client import MismatchingStateError
+
     try:
         yield
     except MismatchingStateError as error:
