@@ -40,6 +40,12 @@ def test_the_checklist_ticks_each_step_once_it_is_seen_done(world, admin):
     assert done() == ["mail", "nodes", "people", "enforcement"]
 
 
+def test_the_first_login_points_to_the_checklist_until_there_are_gpus(world, admin):
+    assert "Set-up checklist" in admin.get("/").text
+    world.add_server()
+    assert "Set-up checklist" not in admin.get("/").text
+
+
 def test_the_admin_says_when_there_is_no_mail_server_or_sweep(world, admin, settings):
     settings.MAIL_SERVER = False
     world.sweep()
