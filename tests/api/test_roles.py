@@ -1,5 +1,6 @@
 """Every route against every role."""
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from rest_framework.test import APIClient
@@ -22,6 +23,7 @@ def expected(role, route):
     return {403} if role in route.seen_by else {404}
 
 
+@pytest.mark.walk
 def test_every_route_answers_each_role_as_the_policy_says(world, api):
     scene = build(world)
     table = routes.table(world, scene)

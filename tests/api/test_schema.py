@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from django.contrib.staticfiles import finders
 from django.core.management import call_command
 from django.urls import reverse
@@ -28,6 +29,7 @@ def test_the_schema_is_valid_and_generates_with_no_warning(tmp_path):
     assert "/api/v1/allocations/" in file.read_text()
 
 
+@pytest.mark.walk
 def test_every_route_answers_with_the_status_and_shape_in_the_schema(world, api, client):
     schema, find = operations(client)
     faults = []

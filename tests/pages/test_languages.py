@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import polib
+import pytest
 from django.urls import reverse
 from django.utils.translation import trans_real
 
@@ -45,6 +46,7 @@ def test_every_message_is_translated_and_compiled():
     assert entries(compiled) == entries(catalogue), "run `make messages`"
 
 
+@pytest.mark.walk
 def test_no_page_shows_a_message_that_lacks_spanish(world, visit, monkeypatch):
     addresses = scenes.addresses(world, scenes.build(world))
     spanish, missing = trans_real.translation("es"), set()

@@ -33,7 +33,7 @@ MOMENTS = {
 def clock(request, db, settings, caplog):
     """The demo, just seeded."""
     settings.DEMO, settings.MAIL_SERVER = True, False
-    moment = MOMENTS[getattr(request, "param", "a working morning")]
+    moment = MOMENTS[request.param]
     with time_machine.travel(moment, tick=False) as clock:
         story.tell()
         yield clock
@@ -91,8 +91,12 @@ def assert_there_is_something_on_every_page():
     assert not Decision.objects.filter(at__gt=now).exists()
 
 
-@pytest.mark.parametrize("clock", MOMENTS, indirect=True)
-def test_a_warning_a_termination_and_a_start_come_in_its_first_minutes(clock):
+def at(moment):
+    """Seeding is slow, so each test takes one moment, and begins with the first minutes."""
+    return pytest.mark.parametrize("clock", [moment], indirect=True)
+
+
+def assert_the_first_minutes(clock):
     assert_there_is_something_on_every_page()
     assert_no_gap(at_least=36 * HOUR)
     news = Decision.objects.filter(pk__gt=Decision.objects.latest("pk").pk)
@@ -118,7 +122,14 @@ def test_a_warning_a_termination_and_a_start_come_in_its_first_minutes(clock):
     assert_no_gap(at_least=36 * HOUR)
 
 
+@at("a holiday before a weekend")
+def test_a_warning_a_termination_and_a_start_come_in_its_first_minutes(clock):
+    assert_the_first_minutes(clock)
+
+
+@at("a Sunday night, after the clocks change")
 def test_a_restart_keeps_the_data_and_lives_through_the_gap(clock):
+    assert_the_first_minutes(clock)
     before = set(Decision.objects.values_list("pk", "at"))
     clock.shift(14 * HOUR)
 
@@ -134,7 +145,9 @@ def test_a_restart_keeps_the_data_and_lives_through_the_gap(clock):
     assert not Decision.objects.filter(at__gt=timezone.now()).exists()
 
 
+@at("a working morning")
 def test_simulated_nodes_run_new_jobs_and_obey_every_order(clock):
+    assert_the_first_minutes(clock)
     sysadmin = Person.objects.get(username="sysadmin")
     new = approve_request(sysadmin, GpuRequest.objects.get(state="submitted"), Review("P1"))
     live(clock, 5 * MINUTE, step=MINUTE)
