@@ -6,6 +6,8 @@ from tests.api import routes
 from tests.api.scene import build, undone
 from tests.api.test_schema import operations
 
+pytestmark = pytest.mark.walk
+
 HUGE, NUL, HALF = 10**30, "a\x00b", "\ud800"
 ABSURD = {
     "integer": [HUGE, -8, 1e999, "many", [1]],

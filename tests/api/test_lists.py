@@ -1,3 +1,4 @@
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -7,6 +8,8 @@ from scheduler_app.maintenance import schedule_maintenance
 from tests.api import routes
 from tests.api.scene import build
 from tests.support.world import DAY
+
+pytestmark = pytest.mark.walk
 
 
 def test_a_list_makes_as_many_queries_for_all_its_rows_as_for_one(world, api):

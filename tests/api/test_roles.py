@@ -12,6 +12,8 @@ from tests.api.conftest import Caller
 from tests.api.scene import build, undone
 from tests.support.world import DAY
 
+pytestmark = pytest.mark.walk
+
 
 def expected(role, route):
     if role not in routes.EVERYONE:
@@ -23,7 +25,6 @@ def expected(role, route):
     return {403} if role in route.seen_by else {404}
 
 
-@pytest.mark.walk
 def test_every_route_answers_each_role_as_the_policy_says(world, api):
     scene = build(world)
     table = routes.table(world, scene)

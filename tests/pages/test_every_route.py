@@ -10,6 +10,8 @@ from django.urls import reverse
 from tests.pages import scene as scenes
 from tests.pages.scene import ESCAPED, SECRET, stored
 
+pytestmark = pytest.mark.walk
+
 # Whatever any form might want, so that only permission stands in the way.
 FILLED = {
     **dict.fromkeys(["reason", "justification", "notes", "review_note", "title", "name"], "Mine"),
@@ -35,7 +37,6 @@ def test_no_route_is_left_out_of_these_tests(addresses):
     assert set(scenes.routes()) - covered == set()
 
 
-@pytest.mark.walk
 @pytest.mark.parametrize("role", ["student", "coordinator", "sysadmin"])
 def test_no_get_changes_anything_and_users_text_stays_text(world, visit, addresses, role):
     client, before, shown = visit(getattr(world, role)), stored(), 0
@@ -49,7 +50,6 @@ def test_no_get_changes_anything_and_users_text_stays_text(world, visit, address
     assert stored() == before
 
 
-@pytest.mark.walk
 @pytest.mark.parametrize("role", ["outsider", "visitor", "deactivated", "former", "nobody"])
 def test_someone_outside_the_project_reads_and_changes_nothing(world, visit, addresses, role):
     person = getattr(world, role, None)
@@ -70,7 +70,6 @@ def test_someone_outside_the_project_reads_and_changes_nothing(world, visit, add
     assert stored() == before
 
 
-@pytest.mark.walk
 def test_a_coordinator_changes_nothing_without_arbitrating(world, visit, addresses):
     client, before = visit(world.coordinator), stored()
     for route, address in addresses:
@@ -79,7 +78,6 @@ def test_a_coordinator_changes_nothing_without_arbitrating(world, visit, address
     assert stored() == before
 
 
-@pytest.mark.walk
 def test_a_teammate_can_only_acknowledge(world, visit, addresses):
     client, before = visit(world.teammate), stored()
     for route, address in addresses:

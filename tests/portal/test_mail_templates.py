@@ -19,6 +19,8 @@ from scheduler_app import allocations, extensions, maintenance, queue
 from tests.support.idle import punished, warned
 from tests.support.world import COMPLETE, DAY, HOUR, MINUTE, confirm
 
+pytestmark = pytest.mark.walk
+
 FOLDER = Path(__file__).resolve().parents[2] / "templates" / "mail"
 SENT_IN_SLURM_TESTS = {"beyond_booking.txt", "reservation_problem.txt"}
 NOTED = Review("P2", review_note="A note.")
