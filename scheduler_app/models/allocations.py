@@ -218,11 +218,6 @@ class Allocation(HardwareDemand):
         self.save(update_fields=["notices"])
         return True
 
-    def forget_notice(self, notice: str) -> None:
-        if notice in self.notices:
-            self.notices.remove(notice)
-            self.save(update_fields=["notices"])
-
 
 class Placement(models.Model):
     """An allocation's part of one node."""
