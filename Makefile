@@ -48,7 +48,7 @@ messages: install  ## Refresh and compile the Spanish catalogues (needs gettext)
 requirements:  ## Pin the dependencies again (needs uv)
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml -o requirements.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
-		--extra dev -c requirements.txt -o requirements-dev.txt
+		--extra dev --extra ldap -c requirements.txt -o requirements-dev.txt
 
 $(VM)/disk: tests/vm/node-vm pyproject.toml requirements.txt | $(VENV)/installed
 	PIP=$(BIN)/pip tests/vm/node-vm build $(VM)
