@@ -81,7 +81,7 @@ def text_sheets(content: bytes) -> list[Sheet]:
     text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if text is None:
         raise TableError(_('the file cannot be read as text: save it as "CSV UTF-8" or xlsx'))
-    lines = io.TextIOWrapper(io.BytesIO(str(text).encode()), encoding="utf-8").readlines()
+    lines = io.StringIO(str(text), newline=None).readlines()
     if not any(line.strip() for line in lines):
         raise TableError(_("the file is empty"))
     return [DelimitedText(lines, delimiter) for delimiter in DELIMITERS]
