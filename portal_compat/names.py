@@ -176,6 +176,7 @@ MOVED_MODULES = {
     "scheduler_app.snapshot": "scheduler_app.queries.snapshot",
     "scheduler_app.sweep": "scheduler_app.engine.sweep",
     "scheduler_app.timeline": "scheduler_app.views.timeline_layout",
+    "scheduler_app.views.shell": "requests_app.views.shell",
 }
 
 # By their module in 0.2.0.
@@ -202,10 +203,9 @@ MOVED_NAMES = {
         "present": "cluster_portal.backup.schema.applied_models",
     },
     "cluster_portal.checklist": {
-        "SHOWN": "cluster_portal.status.checklist.MAX_ROWS_SHOWN",
+        "SHOWN": "cluster_portal.status.attention.MAX_ROWS_SHOWN",
         "SETUP": "portal_compat.removed.checklist.SETUP",
-        "first_page": "cluster_portal.status.checklist.admin_home_context",
-        "setup_steps": "portal_compat.removed.checklist.setup_steps",
+        "first_page": "portal_compat.removed.checklist.first_page",
         "attention": "portal_compat.removed.checklist.attention",
     },
     "cluster_portal.checks": {

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import allocations, exports, feed, home, requests
+from .views import allocations, exports, feed, home, requests, shell
 
 urlpatterns = [
     path("", home.home, name="home"),
@@ -25,4 +25,6 @@ urlpatterns = [
     path(
         "allocations/<int:pk>/<slug:slug>/", allocations.allocation_action, name="allocation_action"
     ),
+    path("shell/<str:key>/gpus", shell.gpus, name="shell_gpus"),
+    path("shell/<str:key>/release", shell.release, name="shell_release"),
 ]

@@ -29,8 +29,8 @@ from scheduler_app.models.health import FAULT_NOTICE
 from scheduler_app.models.maintenance import first_window_start
 from scheduler_app.queries.extensions import extension_refusal, extension_request_deadline
 from scheduler_app.queries.queue import REQUEUED_AFTER
-from scheduler_app.views import shell
 
+from . import shell
 from .allocation_actions import STAFF_ACTIONS, TEAM_ACTIONS, is_planned
 from .lists import list_context
 from .repeating import repeat_loan_url

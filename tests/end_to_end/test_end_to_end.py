@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from monitoring_app.models import IdleWarning
-from scheduler_app.views.shell import wait_line
+from requests_app.views.shell import wait_line
 from tests.node.rig import ended, kill_group
 from tests.support.needs import need_program, need_root
 from tests.support.servers.site import BUSY, STRANGER, STUDENT, Site

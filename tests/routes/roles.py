@@ -10,9 +10,9 @@ from django.urls import resolve
 
 from core_app.engine import password_links
 from core_app.models import ApiToken, FeedKey, Person
+from requests_app.views import shell
 from scheduler_app.budgets import gateways
 from scheduler_app.services.inventory import issue_token
-from scheduler_app.views import shell
 
 NOBODY = set()
 AUTHOR = {"student"}  # of the project's requests, and the holder of its allocations

@@ -4,9 +4,9 @@ import pytest
 
 from core_app.engine.lock import plan_lock
 from core_app.models import Policy
+from requests_app.views.shell import docker_flags
 from scheduler_app.engine.lifecycle import order_pause
 from scheduler_app.services.allocations import resume_allocation, stop_allocation
-from scheduler_app.views.shell import docker_flags
 from tests.support.world import fresh
 from tests.vm.guest import until
 from tests.vm.node import JOBS, MOUNTS, train

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from requests_app.views.shell import wait_line
 from scheduler_app.models import Allocation
 from scheduler_app.services.allocations import stop_allocation
-from scheduler_app.views.shell import wait_line
 from tests.support.nvml import DRIVER_NOT_LOADED
 from tests.support.world import fresh, outcome
 from tests.vm.guest import until

@@ -8,6 +8,7 @@ from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from core_app.models import Person, Policy
+from monitoring_app.node.protocol import ALLOCATION_VARIABLE
 from scheduler_app.backends import backend_of
 from scheduler_app.models import Allocation, Node, State
 from scheduler_app.models.allocations import prefetch_placements
@@ -66,7 +67,7 @@ def launch_of(
         return launch
     launch.runs_here = True
     launch.environment = {
-        "GPU_ALLOCATION": str(allocation.pk),
+        ALLOCATION_VARIABLE: str(allocation.pk),
         "GPU_ENDS_AT": timezone.localtime(allocation.ends_at).isoformat(timespec="seconds"),
     }
     if len(nodes) > 1:

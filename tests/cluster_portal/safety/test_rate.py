@@ -9,8 +9,8 @@ from django.test.utils import CaptureQueriesContext
 from cluster_portal import settings as defaults
 from cluster_portal.safety.rate_limit import MACHINE_FACTOR
 from monitoring_app.node.portal import SHORTEST_SAMPLE_SECONDS
+from requests_app.views.shell import wait_line
 from scheduler_app.services.inventory import issue_token
-from scheduler_app.views.shell import wait_line
 from tests.support.api_scene import post, report_of
 from tests.support.idle import warned
 from tests.support.world import HOUR, fresh

@@ -5,9 +5,9 @@ import pytest
 from core_app.models import Policy
 from monitoring_app.node.protocol import CONTAINER_LABEL, SERIAL_LABEL
 from monitoring_app.queries.enforcement_blockers import enforcement_blocker_now
+from requests_app.views.shell import docker_flags
 from scheduler_app.backends.gpu_processes import processes_on_gpus
 from scheduler_app.services.allocations import release_allocation
-from scheduler_app.views.shell import docker_flags
 from tests.support.world import MINUTE, fresh
 
 

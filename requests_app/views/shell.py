@@ -21,6 +21,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from core_app.models import Person, Policy
 from core_app.utils.formats import format_datetime
+from monitoring_app.node.protocol import ALLOCATION_VARIABLE, CONTAINER_LABEL, SERIAL_LABEL
 from scheduler_app.models import Allocation, Gpu, Node
 from scheduler_app.queries.cuda_devices import cuda_devices, gpus_on_host
 from scheduler_app.services.allocations import release_allocation
@@ -32,7 +33,7 @@ KEY = re.compile(r"([0-9]{1,9})-([0-9]{1,9}):.*")
 WAIT = [
     # Empty these first, so that a script that ignores a failure sees no GPU rather than all of
     # them.
-    "export CUDA_VISIBLE_DEVICES= CUDA_DEVICE_ORDER=PCI_BUS_ID GPU_UUIDS= GPU_ALLOCATION= &&",
+    "export CUDA_VISIBLE_DEVICES= CUDA_DEVICE_ORDER=PCI_BUS_ID GPU_UUIDS= {variable}= &&",
     "GPU_UUIDS=$(o=; while :; do",
     """r=$(curl -sSm 30 -w '|%{{http_code}}' {url}"$(hostname)" 2>&1) || r="$r|$?";""",
     """case $r in (*'</'*) r="HTTP ${{r##*|}}";; esac;""",  # a proxy's page: keep waiting
@@ -40,13 +41,13 @@ WAIT = [
     # Retrying cannot fix an untrusted certificate (60) or a missing curl (127).
     "case ${{r##*|}} in (200) break;; (404|409|410|60|127) exit 1;; esac;",
     """sleep 10; done; r=${{r#*|}}; echo "${{r%|*}}") &&""",
-    "CUDA_VISIBLE_DEVICES=${{GPU_UUIDS% *}} GPU_UUIDS=${{GPU_UUIDS#* }} GPU_ALLOCATION={number}",
+    "CUDA_VISIBLE_DEVICES=${{GPU_UUIDS% *}} GPU_UUIDS=${{GPU_UUIDS#* }} {variable}={number}",
 ]
 
 
 def wait_line(allocation: Allocation, person: Person) -> str:
     url = quote(_url("shell_gpus", allocation, person) + "?v=2&host=")
-    return " ".join(WAIT).format(url=url, number=allocation.pk)
+    return " ".join(WAIT).format(url=url, variable=ALLOCATION_VARIABLE, number=allocation.pk)
 
 
 def release_line(allocation: Allocation, person: Person) -> str:
@@ -54,8 +55,8 @@ def release_line(allocation: Allocation, person: Person) -> str:
 
 
 def docker_flags(allocation: Allocation) -> str:
-    labels = f"--label cluster-portal.allocation={allocation.pk}"
-    labels += f" --label cluster-portal.serial={allocation.serial}"
+    labels = f"--label {CONTAINER_LABEL}={allocation.pk}"
+    labels += f" --label {SERIAL_LABEL}={allocation.serial}"
     # The wait line of 0.2.0 sets no GPU_UUIDS.
     gpus = r'"\"device=${GPU_UUIDS:-$CUDA_VISIBLE_DEVICES}\""'
     # Without --init, a program that is the container's first process ignores SIGTERM.

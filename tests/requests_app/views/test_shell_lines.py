@@ -6,10 +6,10 @@ import subprocess
 import pytest
 from django.core import signing
 
+from requests_app.views.shell import release_line, wait_line
 from scheduler_app.models import Allocation
 from scheduler_app.models.allocations import new_serial
 from scheduler_app.services.inventory import retire_gpu
-from scheduler_app.views.shell import release_line, wait_line
 from tests.support.needs import need_program
 from tests.support.world import HOUR, MINUTE, confirm, fresh
 
