@@ -126,6 +126,7 @@ def _pages_with_query_strings() -> Iterator[tuple[str, str]]:
         *((f"v1:{kind}-list", "search=llama") for kind in ("request", "allocation", "decision")),
         ("requests", "state=submitted"),
         ("allocations", "state=ended&page=2"),
+        ("admin:index", "part=checklist"),
         ("timeline", "span=day"),
         ("timeline", f"span=month&day={timezone.localdate().replace(day=1)}"),
         ("admin:scheduler_app_allocation_add", "queued"),

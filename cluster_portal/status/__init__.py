@@ -1,1 +1,1 @@
-"""The portal's status: doctor's checks, the checklist, /healthz, /metrics and the digest."""
+"""The portal's status: doctor's checks, the admin's home, /healthz, /metrics and the digest."""

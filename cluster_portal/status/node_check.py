@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
+from django.db.models import Count, Max, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -20,17 +20,14 @@ MAX_NODES_LISTED = 30  # with more nodes than this, the healthy ones share one l
 
 def check_nodes() -> Iterator[Finding]:
     policy, now = Policy.objects.first() or Policy(), timezone.now()
-    problem_gpus = _problem_gpus(policy, now)
     confirmed = Q(gpus__status=Gpu.Status.CONFIRMED)
     rows = Node.objects.order_by("name").annotate(
         confirmed_gpus=Count("gpus", filter=confirmed),
         measured_mib=Max("gpus__memory_mib", filter=confirmed),
-        has_problem_gpus=Exists(problem_gpus.filter(node=OuterRef("pk"))),
     )
     by_node = defaultdict(list)
-    if any(node.has_problem_gpus for node in rows):  # usually false, which saves a query
-        for gpu in problem_gpus.select_related("node"):
-            by_node[gpu.node_id].append(gpu)
+    for gpu in _problem_gpus(policy, now).select_related("node"):
+        by_node[gpu.node_id].append(gpu)
 
     findings = [_report_finding(node, by_node[node.pk], now - policy.fresh_for) for node in rows]
     if not findings:

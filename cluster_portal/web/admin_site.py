@@ -54,12 +54,17 @@ class PortalAdminSite(admin.AdminSite):
         context = {"title": _("System status"), "findings": run_checks()}
         return render(request, "admin/status.html", self.each_context(request) | context)
 
-    def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
+    def index(self, request: Any, extra_context: Any = None) -> Any:
         # The site is built while the apps load, before their models can be imported.
-        from cluster_portal.status.checklist import admin_home_context
+        from cluster_portal.status.attention import needs_attention
+        from cluster_portal.status.checklist import setup_steps
         from core_app.models import Policy
+        from core_app.preconditions import require
 
-        return super().index(request, admin_home_context(Policy.current(), timezone.now()))
+        if request.GET.get("part") == "checklist":
+            require(request.user.is_sysadmin)
+            return render(request, "admin/checklist.html", setup_steps())
+        return super().index(request, needs_attention(Policy.current(), timezone.now()))
 
 
 def send_test_mail(request: Any) -> HttpResponse:

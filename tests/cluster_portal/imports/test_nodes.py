@@ -61,7 +61,7 @@ def test_listed_gpus_cannot_be_booked_or_enforced_until_they_are_seen(world, com
     assert not any(node.enforced for node in Node.objects.all())
     home = visit(world.sysadmin).get("/admin/")
     assert "Awaits its worker NODO-01 : 0 of 8 listed GPUs reported" in words(home)
-    assert not home.context["observed_nodes"]
+    assert not visit(world.sysadmin).get("/admin/?part=checklist").context["observed_nodes"]
 
 
 def test_what_is_reported_and_confirmed_outranks_the_file(world, command, visit):

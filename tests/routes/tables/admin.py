@@ -57,6 +57,7 @@ def site(world, s):
         *form(ANYONE, "admin:login", body=login),
         post(STAFF, "admin:logout", answers=LOGIN, writes=False, refuses=302),
         get(STAFF, "admin:index"),
+        get(ADMIN, "admin:index", query={"part": "checklist"}),
         get(STAFF, "admin:app_list", "core"),
         get(STAFF, "admin:status"),
         *form(ADMIN, "admin:restored", body={"confirmed": f"{s.paused.code} {s.stuck.code}"}),

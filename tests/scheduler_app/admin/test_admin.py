@@ -26,7 +26,8 @@ def node_action(node, slug):
 
 def test_the_checklist_ticks_each_step_once_it_is_seen_done(world, admin):
     def done():
-        return [step for step, done in admin.get("/admin/").context["done"].items() if done]
+        steps = admin.get("/admin/?part=checklist").context["done"]
+        return [step for step, done in steps.items() if done]
 
     assert done() == ["people"]
     admin.post(reverse("admin:test_mail"))
@@ -50,8 +51,8 @@ def test_the_admin_says_when_there_is_no_mail_server_or_sweep(world, admin, sett
     settings.MAIL_SERVER = False
     world.sweep()
     world.clock.shift(HOUR)
-    text = words(admin.get("/admin/"))
-    assert "There is no mail server" in text and "background worker last ran" in text
+    assert "There is no mail server" in words(admin.get("/admin/?part=checklist"))
+    assert "background worker last ran" in words(admin.get("/admin/"))
 
 
 def test_a_new_node_gets_three_commands_with_a_token_shown_once(admin):

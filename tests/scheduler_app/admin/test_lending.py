@@ -59,7 +59,7 @@ def test_the_checklist_asks_whether_to_lend_and_is_complete_without_it(world, vi
     admin = visit(world.sysadmin)
     admin.post(reverse("admin:test_mail"))
     world.sweep()
-    shown = words(admin.get("/admin/"))
+    shown = words(admin.get("/admin/?part=checklist"))
     assert "4 / 4 No node lends" in shown and "Lend free GPUs? (optional)" in shown
 
 
