@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from cluster_portal.management.overview import overview
@@ -20,6 +21,9 @@ def main() -> None:
         sys.stdout.write(overview())
         return
     command, arguments = "".join(sys.argv[1:2]), sys.argv[2:]
+    if command in ("--version", "version") and not arguments:  # or Django prints its own
+        sys.stdout.write(f"cluster-portal {version('cluster-portal')}\n")
+        return
     if command == "help" and arguments in (["node_worker"], ["serve"]):
         command, arguments = arguments[0], ["--help"]  # these two have their own parsers
     # A GPU node has no database and no settings, so its worker never loads Django.

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from django.core.management import get_commands
@@ -51,6 +52,10 @@ def test_the_help_needs_no_settings(run, arguments):
 def test_help_with_a_command_shows_its_options(run, command, option):
     result = run("help", command)
     assert result.returncode == 0 and option in result.stdout
+
+
+def test_the_version_is_the_portals_and_not_djangos(run):
+    assert run("--version").stdout == f"cluster-portal {version('cluster-portal')}\n"
 
 
 def test_djangos_commands_are_listed_where_the_help_says(run):
