@@ -75,6 +75,7 @@ from scheduler_app.engine.sweep import sweep as scheduler_sweep
 from scheduler_app.models import Allocation, Gpu, Holding, Node, Placement
 
 if not IS_0_2_0:
+    from core_app.queries.departures import whose_requester_left
     from monitoring_app.engine import health, unbooked, waste
     from monitoring_app.models import HealthWatch, Peak
     from monitoring_app.rules.health.ports import ERROR_COUNTERS
@@ -316,6 +317,9 @@ def main() -> None:
         totals = [measure_minute(port, nodes, until + n * MINUTE) for n in range(options.minutes)]
         print(f"A minute's whole traffic: {median(totals):.1f} s (median of {len(totals)})")
         print(f"The scheduler's sweep: {timed(scheduler_sweep):.2f} s")
+        if not IS_0_2_0:
+            search = timed(lambda: list(whose_requester_left(Allocation.objects.live())))
+            print(f"The search for requesters who have left: {search:.3f} s")
         print(f"Rolling up every node: {timed(roll_up_all):.1f} s")
         web = max(worker.memory_info().rss for worker in server.children()) / 2**20
     own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
