@@ -24,13 +24,17 @@ from .views import ID_PATTERN, actor_of, paginated_response
 SUBJECTS = {"gpurequest": "request", "maintenancewindow": "maintenance"}
 
 
+def type_name(model_name: str) -> str:
+    return SUBJECTS.get(model_name, model_name)
+
+
 class DecisionSerializer(serializers.ModelSerializer):
     actor = UsernameField(
         read_only=True, allow_null=True, help_text="Null: the portal applied a rule."
     )
     act_text = serializers.SerializerMethodField()
     subject_type = serializers.SerializerMethodField(
-        help_text="request, allocation, maintenance, node, project or membership."
+        help_text="request, allocation, maintenance, node, project, membership or person."
     )
 
     class Meta:
@@ -44,7 +48,7 @@ class DecisionSerializer(serializers.ModelSerializer):
         return choice_label(decision, "act")
 
     def get_subject_type(self, decision: Decision) -> str:
-        return SUBJECTS.get(decision.subject_type.model, decision.subject_type.model)
+        return type_name(decision.subject_type.model)
 
 
 class DecisionSearchFilter(WordSearchFilter):

@@ -3,6 +3,8 @@
 from django import forms
 from django.core.exceptions import ValidationError
 
+from core_app.errors import NeedsConfirmation
+
 from .fields import reason_field
 from .stale import StaleCheckMixin
 from .text import TextLimitMixin
@@ -11,7 +13,7 @@ from .text import TextLimitMixin
 class PortalForm(StaleCheckMixin, TextLimitMixin, forms.Form):
     """A form only parses its input. The service validates it, and `show` adds those errors."""
 
-    preview: Exception | None = None  # who would be affected, which the user must confirm
+    preview: NeedsConfirmation | None = None  # who would be affected, which the user must confirm
     saves = True  # submitting it changes something, so it gets a `form_key`
 
     def show(self, error: ValidationError) -> None:

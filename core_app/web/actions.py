@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
 from core_app.engine.lock import plan_lock
-from core_app.errors import Refused
+from core_app.errors import NeedsConfirmation, Refused
 from core_app.forms.base import PortalForm
 from core_app.forms.facts import Facts, facts_of, sign_facts
 from core_app.forms.stale import refuse_if_stale
@@ -84,11 +84,10 @@ def call_if_valid(form: PortalForm, act: Callable[[], T]) -> Success[T] | None:
         return Success(act())
     except ValidationError as error:
         form.show(error)
+    except NeedsConfirmation as preview:
+        form.preview = preview
     except Refused as refusal:
-        if hasattr(refusal, "effects"):
-            form.preview = refusal
-        else:
-            form.add_error(None, str(refusal))
+        form.add_error(None, str(refusal))
     return None
 
 

@@ -1,17 +1,18 @@
-"""The API's exception handler. It is in this app because it needs `Unconfirmed`."""
+"""The API's exception handler. It is in this app because a preview can list allocations."""
 
 from typing import Any
 
 from django.core import exceptions as django
+from django.db.models import Model
 from django.http import Http404
 from rest_framework import exceptions, serializers, views
 from rest_framework.response import Response
 
 from core_app.api.conditional import DuplicateRequest
+from core_app.api.decisions import type_name
 from core_app.api.fields import DurationHoursField
-from core_app.errors import Refused
+from core_app.errors import NeedsConfirmation, Refused
 from core_app.utils.upload_limits import too_large_message
-from scheduler_app.engine.displacement import Unconfirmed
 
 
 class EffectSerializer(serializers.Serializer):
@@ -27,6 +28,28 @@ class EffectSerializer(serializers.Serializer):
     cut_short = serializers.BooleanField(help_text="The two times are its end, not its start.")
 
 
+class UnattendedSerializer(serializers.Serializer):
+    """A request or an allocation of someone who would leave. It is not stopped or cancelled."""
+
+    type = serializers.SerializerMethodField(help_text="request or allocation.")
+    id = serializers.IntegerField()
+    code = serializers.CharField()
+    title = serializers.CharField()
+    state = serializers.CharField()
+    requester = serializers.CharField(source="requester.username")
+    project = serializers.IntegerField(source="project_id")
+
+    def get_type(self, row: Model) -> str:
+        return type_name(str(row._meta.model_name))
+
+
+class LeaderlessProjectSerializer(serializers.Serializer):
+    """A project that would have no active PI or deputy."""
+
+    id = serializers.IntegerField()
+    name = serializers.CharField()
+
+
 class ProblemSerializer(serializers.Serializer):
     """Why nothing was done."""
 
@@ -39,6 +62,8 @@ class ConflictSerializer(ProblemSerializer):
 
     effects = EffectSerializer(many=True, required=False)
     subject = EffectSerializer(required=False, help_text="The one that you advance or move.")
+    unattended = UnattendedSerializer(many=True, required=False)
+    leaderless_projects = LeaderlessProjectSerializer(many=True, required=False)
     fingerprint = serializers.CharField(required=False, help_text="Send it back as `confirmed`.")
     id = serializers.IntegerField(
         required=False, allow_null=True, help_text="If `repeated`, the `id` in the first answer."
@@ -46,13 +71,10 @@ class ConflictSerializer(ProblemSerializer):
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
-    if isinstance(error, Unconfirmed):
+    if isinstance(error, NeedsConfirmation):
         code = "stale" if error.stale else "unconfirmed"
-        preview: dict[str, Any] = {"effects": error.effects, "fingerprint": error.fingerprint}
-        if error.subject:
-            preview["subject"] = error.subject
-        conflict = ConflictSerializer({"code": code, "detail": str(error), **preview})
-        return Response(conflict.data, 409)
+        preview = {"code": code, "detail": str(error), "fingerprint": error.fingerprint}
+        return Response(ConflictSerializer({**preview, **error.consequences}).data, 409)
     if isinstance(error, DuplicateRequest):
         return Response({"code": "repeated", "detail": str(error), "id": error.id}, 409)
     if isinstance(error, Refused):

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from core_app.engine.decision_log import log_decision
-from core_app.errors import Refused
+from core_app.errors import NeedsConfirmation
 from core_app.models import Act, Person, Policy
 from core_app.preconditions import require_reason
 from core_app.rules.working_hours import ANY_TIME
@@ -50,20 +50,24 @@ class Effect:
         return self.firm or self.becomes is None
 
 
-class Unconfirmed(Refused):
-    """Nothing was saved.
+class Unconfirmed(NeedsConfirmation):
+    """The preview of a decision that moves slots."""
 
-    Show the effects, then call the service again with `confirmed=fingerprint`.
-    """
+    template = "parts/effects.html"
 
     def __init__(self, effects: list[Effect], stale: bool, subject: Effect | None = None) -> None:
-        self.effects, self.stale, self.subject = effects, stale, subject
-        self.fingerprint = fingerprint(effects, subject)
+        self.effects, self.subject = effects, subject
         super().__init__(
             _("The plan has changed since the preview. Check the effects again.")
             if stale
-            else _("Check who is affected, then confirm.")
+            else _("Check who is affected, then confirm."),
+            fingerprint(effects, subject),
+            stale,
         )
+
+    @property
+    def consequences(self) -> dict[str, object]:
+        return {"effects": self.effects, **({"subject": self.subject} if self.subject else {})}
 
 
 def fingerprint(effects: list[Effect], subject: Effect | None = None) -> str:

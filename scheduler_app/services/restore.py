@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from core_app.engine.decision_log import log_decision
 from core_app.engine.lock import plan_lock
-from core_app.errors import Refused
+from core_app.errors import NeedsConfirmation, Refused
 from core_app.models import Act, Person, Policy
 from core_app.preconditions import require
 from scheduler_app.engine.planning import replan
@@ -53,7 +53,9 @@ def confirm_restore(actor: Person, confirmed: str, reason: str = "") -> None:
         codes = [allocation.code for allocation in allocations_to_stop(now).order_by("pk")]
         if unseen := [code for code in codes if code not in confirmed.split()]:
             message = _("%(codes)s would now be stopped too. Check the list, and confirm again.")
-            raise Refused(message % {"codes": ", ".join(unseen)})
+            raise NeedsConfirmation(
+                message % {"codes": ", ".join(unseen)}, " ".join(codes), stale=bool(confirmed)
+            )
         Policy.objects.filter(pk=policy.pk).update(restored_from=None)
         policy.restored_from = None
         # Those GPUs may have had other holders since the backup.
