@@ -9,8 +9,10 @@ from rest_framework.routers import SimpleRouter
 from cluster_portal.status.health import healthz
 from cluster_portal.status.metrics import metrics
 from core_app.api.decisions import DecisionViewSet
+from core_app.api.inbox.views import InboxViewSet
 from core_app.api.login.views import LoginTokenView, LoginView, LogoutView
 from core_app.api.me import MeView
+from core_app.api.people.views import PersonViewSet
 from core_app.api.projects import ProjectViewSet
 from core_app.api.schema import SchemaView
 from core_app.api.views import ID_PATTERN, no_such_route
@@ -31,6 +33,7 @@ from scheduler_app.api.gateway import QuotaView, TokenUseView
 from scheduler_app.api.loans.views import AvailabilityView, LoansView
 from scheduler_app.api.maintenance import MaintenanceViewSet
 from scheduler_app.api.nodes import NodeViewSet
+from scheduler_app.api.timeline.views import TimelineView
 
 router = SimpleRouter()
 router.register("requests", RequestViewSet, "request")
@@ -41,11 +44,14 @@ router.register("extensions", ExtensionViewSet, "extension")
 router.register("maintenance", MaintenanceViewSet, "maintenance")
 router.register("nodes", NodeViewSet, "node")
 router.register("projects", ProjectViewSet, "project")
+router.register("people", PersonViewSet, "person")
+router.register("inbox", InboxViewSet, "inbox")
 router.register("decisions", DecisionViewSet, "decision")
 
 v1 = [
     *router.urls,
     path("board/", BoardView.as_view(), name="board"),
+    path("timeline/", TimelineView.as_view(), name="timeline"),
     path("loans/", LoansView.as_view(), name="loans"),
     path("loans/availability/", AvailabilityView.as_view(), name="loan-availability"),
     path("login/", LoginView.as_view(), name="login"),

@@ -1,9 +1,10 @@
-"""Projects in the API, with their members and their endorsement setting."""
+"""Projects in the API, with their members."""
 
 import django_filters
 from django.db.models import F, Prefetch, QuerySet
 from django.http import Http404
 from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext_lazy as _
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -14,12 +15,20 @@ from core_app.forms.facts import Fact, Facts, facts_of
 from core_app.models import Membership, Person, Project
 from core_app.preconditions import require
 from core_app.services import projects
+from core_app.services.administration import add_project, change_project
 from core_app.utils.datetimes import check_year
 
 from .conditional import ConditionalViewSet
 from .fields import UsernameField
 from .filters import NameFilter, WordSearchFilter
-from .views import ID_PATTERN, actor_of, service_action, validated_body
+from .views import (
+    ID_PATTERN,
+    ConfirmedSerializer,
+    actor_of,
+    detail_response,
+    service_action,
+    validated_body,
+)
 
 USERNAME = OpenApiParameter("username", str, OpenApiParameter.PATH)
 
@@ -50,6 +59,23 @@ class ProjectSerializer(serializers.ModelSerializer):
         fields = ["id", "name", "description", "pi", "endorsement_required", "members"]
 
 
+class NewProjectSerializer(ProjectSerializer):
+    pi = UsernameField(
+        queryset=Person.objects.all(),
+        error_messages={"does_not_exist": _("Nobody has this username.")},
+    )
+    members = MemberSerializer(source="memberships", many=True, read_only=True)
+
+    class Meta(ProjectSerializer.Meta):
+        # The service validates the project, as the admin does.
+        extra_kwargs: dict = {"name": {"validators": []}}
+
+
+class ProjectChangesSerializer(ConfirmedSerializer, NewProjectSerializer):
+    class Meta(NewProjectSerializer.Meta):
+        fields = [*ProjectSerializer.Meta.fields, "confirmed"]
+
+
 class EndorsementSerializer(serializers.Serializer):
     endorsement_required = serializers.BooleanField()
 
@@ -77,6 +103,22 @@ class ProjectViewSet(ConditionalViewSet):
     def facts(self, row: Project) -> Facts:
         members = repr(MemberSerializer(row.memberships.all(), many=True).data)
         return {**facts_of(row), "members": Fact("members", members)}
+
+    @extend_schema(request=NewProjectSerializer, responses={201: ProjectSerializer})
+    def create(self, request: Request) -> Response:
+        """Add a project. For sysadmins."""
+        actor = actor_of(request)
+        require(actor.is_sysadmin)  # first, or a 400 would reveal who has an account
+        fields = validated_body(request, NewProjectSerializer)
+        return detail_response(self, add_project(actor, **fields), 201)
+
+    @extend_schema(request=ProjectChangesSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Change a project. For sysadmins, after a preview if its old PI leaves work behind."""
+        actor, project = actor_of(request), self.get_object()
+        require(actor.is_sysadmin)
+        changes = validated_body(request, ProjectChangesSerializer, partial=True, stored=project)
+        return detail_response(self, change_project(actor, project, **changes))
 
     @service_action(EndorsementSerializer)
     def set_endorsement(self, actor: Person, project: Project, endorsement_required: bool) -> None:

@@ -1,10 +1,14 @@
 """A sysadmin adds and changes people and projects."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
+from django.utils import translation
 from django.utils.translation import gettext as _
 
 from core_app.engine.decision_log import log_decision
@@ -50,12 +54,30 @@ def change_project(actor: Person, project: Project, confirmed: str = "", **chang
 
 
 def _set_fields(actor: Person, row: Row, values: dict[str, Any], confirmed: str = "") -> Row:
+    is_new, before = row.pk is None, {name: getattr(row, name, None) for name in values}
     with editing(actor, row, confirmed):
         for name, value in values.items():
             setattr(row, name, value)
         row.full_clean(exclude=["password"])
         row.save()
+        changed = [name for name in values if getattr(row, name) != before[name]]
+        if is_new or changed:
+            _add_to_history(actor, row, is_new, changed)
     return row
+
+
+def _add_to_history(actor: Person, row: Person | Project, is_new: bool, changed: list[str]) -> None:
+    """Write the entry that the admin's own forms write. Only it says who changed a Unix account."""
+    with translation.override(None):  # the admin translates them when it shows them
+        labels = [str(each.verbose_name) for each in row._meta.fields if each.name in changed]
+    LogEntry.objects.create(
+        user=actor,
+        content_type=ContentType.objects.get_for_model(row),
+        object_id=str(row.pk),
+        object_repr=str(row),
+        action_flag=ADDITION if is_new else CHANGE,
+        change_message=json.dumps([{"added": {}} if is_new else {"changed": {"fields": labels}}]),
+    )
 
 
 @contextmanager

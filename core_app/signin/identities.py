@@ -13,6 +13,7 @@ from core_app.engine.decision_log import log_decision
 from core_app.errors import Refused
 from core_app.models import Act, Identity, Person
 from core_app.preconditions import require
+from core_app.services.administration import add_person
 
 from . import limits
 from .provider import Claims
@@ -71,11 +72,7 @@ def link_to_person(actor: Person, identity: Identity, person: Person) -> None:
 def add_as_person(actor: Person, identity: Identity, **fields: Any) -> None:
     require(actor.is_sysadmin)
     _lock_unlinked(identity)  # check first, or a retry would fail with "address taken"
-    person = Person(**fields)
-    person.set_unusable_password()
-    person.full_clean()
-    person.save()
-    link_to_person(actor, identity, person)
+    link_to_person(actor, identity, add_person(actor, **fields))
 
 
 def _lock_unlinked(identity: Identity) -> Identity:

@@ -10,11 +10,9 @@ from django.utils import timezone
 
 from core_app.models import Policy, Priority
 from core_app.preconditions import require
-from core_app.queries.search import search_filter
 from core_app.web.actions import PersonRequest
 from core_app.web.pagination import requested_page
-from scheduler_app.models import Node
-from scheduler_app.queries.occupancy import nodes_with_gpus
+from scheduler_app.queries.timeline.schedules import nodes_matching
 
 from .timeline_layout import SPANS, Scale, timeline_rows
 
@@ -39,8 +37,7 @@ def timeline(request: PersonRequest) -> HttpResponse:
     if not (day and date(2000, 1, 1) < day < date(2100, 1, 1)):
         day = timezone.localdate() - timedelta(days=0 if span == "day" else 1)
     scale = Scale(day, SPANS[span])
-    nodes = nodes_with_gpus().filter(search_filter(Node, ["name", "gpu_model"], text.split()))
-    page = requested_page(request, nodes, NODES_PER_PAGE)
+    page = requested_page(request, nodes_matching(text), NODES_PER_PAGE)
     compact = page.paginator.count > COMPACT_ABOVE_NODES
     closed = policy.working_hours.closed_spans(scale.start, scale.end)
     context = {

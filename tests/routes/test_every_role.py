@@ -69,7 +69,7 @@ def only_its_readers_read_the_project(visit):
         return
     private = ["1+1 secret", "a.html"]
     # These say who holds what, and the board also whose processes run there.
-    if not (route.name in ("timeline", "board", "v1:board") and role in OUTSIDERS):
+    if not (route.name in ("timeline", "v1:timeline", "board", "v1:board") and role in OUTSIDERS):
         private += ["Clinical"]
         private += NAMES if route.is_api and role in OUTSIDERS | VISITOR else []
     yield from (f"read {words!r}" for words in private if words in visit.text)
@@ -134,7 +134,8 @@ LIMITED_WRITES = {
 LIMITED_CANNOT_READ = {
     *["v1:decision-list", "v1:decision-detail", "v1:report-usage", "v1:request-attachment"],
     *["v1:request-node-options", "v1:warning-countdown", "v1:gateway-quota"],
-    "v1:report-unbooked",
+    *["v1:report-unbooked", "v1:person-list", "v1:person-detail"],
+    *["v1:inbox-list", "v1:inbox-detail", "v1:timeline"],
 }
 
 

@@ -7,6 +7,7 @@ from core_app.models import Project
 from scheduler_app.services.extensions import request_extension
 
 LISTS = {"home", "requests", "allocations", "timeline", "board", "projects", "inbox", "admin:index"}
+LISTS |= {"v1:timeline"}
 
 
 def test_a_list_makes_as_many_queries_with_many_rows_as_with_few(
@@ -38,7 +39,7 @@ def test_a_list_makes_as_many_queries_with_many_rows_as_with_few(
     assert of_pages() == few
 
     for role in ("sysadmin", "pi"):
-        for route in lists(api_routes):
+        for route in (each for each in lists(api_routes) if role in each.allowed):
             for_one, _response = queries(route, role, page_size=1)
             for_all, response = queries(route, role, page_size=1000)
             assert len(response.json()["results"]) > 1, route

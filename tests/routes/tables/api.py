@@ -27,6 +27,7 @@ def everyones(world, s):
         *(get(PEOPLE, f"v1:{name}-list") for name in LISTS.split()),  # of what each may see
         get(PEOPLE, "v1:me"),
         get(PEOPLE, "v1:board"),
+        get(INSIDERS, "v1:timeline"),
         get(ANYONE, "/api/v1/no-such-route/", answers=404),
         get(INSIDERS, "v1:report-usage", query={"by": "project"}),
         get(INSIDERS, "v1:report-unbooked"),
@@ -172,11 +173,34 @@ def hardware(world, s):
 def projects(world, s):
     who, off = LEADERS | ADMIN, {"endorsement_required": False}
     return [
+        post(ADMIN, "v1:project-list", body={"name": "Glaciers", "pi": "outsider"}),
         get(READERS, "v1:project-detail", s.project),
+        patch(ADMIN, "v1:project-detail", s.project, body={"pi": "outsider"}),
         get(READERS, "v1:project-budgets", s.project),
         post(who, "v1:project-set-endorsement", s.project, body=off),
         put(who, "v1:project-member", s.project, "outsider"),
         delete(who, "v1:project-member", s.project, "teammate"),
+    ]
+
+
+def people(world, s):
+    return [
+        get(STAFF, "v1:person-list"),
+        post(ADMIN, "v1:person-list", body={"username": "ana", "email": "ana@example.org"}),
+        get(STAFF, "v1:person-detail", world.student),
+        patch(ADMIN, "v1:person-detail", world.student, body={"is_active": False}),
+        patch(ADMIN, "v1:person-detail", world.coordinator, body={"role": "sysadmin"}),
+        post(ADMIN, "v1:person-invite", s.invited),
+    ]
+
+
+def inbox(world, s):
+    mail, hidden = world.student.mails.first(), {"refuses": 404, "only": INSIDERS}
+    return [
+        get(INSIDERS, "v1:inbox-list"),
+        get(AUTHOR, "v1:inbox-detail", mail, **hidden),
+        post(AUTHOR, "v1:inbox-mark-read", mail, **hidden),
+        post(INSIDERS, "v1:inbox-mark-all-read"),
     ]
 
 
@@ -189,4 +213,4 @@ def machines(world, s):
     ]
 
 
-TABLES = [everyones, requests, allocations, terminal, hardware, projects, machines]
+TABLES = [everyones, requests, allocations, terminal, hardware, projects, people, inbox, machines]

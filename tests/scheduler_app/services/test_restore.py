@@ -67,6 +67,21 @@ def test_a_confirmation_is_refused_if_more_would_be_stopped_than_was_shown(world
     assert Policy.current().restored_from
 
 
+def test_the_page_previews_again_if_more_would_be_stopped_than_it_showed(world, client):
+    world.add_server()
+    first, second = world.allocate(hours=1), world.allocate(hours=3)
+    restore_after(world, 2 * HOUR)
+    world.skip_unmeasured(HOUR)
+    client.force_login(world.sysadmin)
+    address = reverse("admin:restored")
+    page = client.post(address, {"confirmed": first.code})
+    assert f"{second.code} would now be stopped too" in page.text
+    # Only the preview's own button confirms, and not “Preview again”.
+    assert page.text.count('name="confirmed"') == 1 and Policy.current().restored_from
+    client.post(address, {"confirmed": page.context["form"].preview.fingerprint})
+    assert Policy.current().restored_from is None
+
+
 def test_no_order_in_the_backup_and_no_maintenance_takes_effect_meanwhile(world):
     alpha, beta = world.add_server("alpha", 1), world.add_server("beta", 1)
     released, cut = world.allocate(node=alpha.node), world.allocate(node=beta.node)

@@ -1,0 +1,1 @@
+"""What the timeline shows, on its page and in the API."""
