@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self
+from urllib.parse import urlencode
 
 from django.db import models
 from django.urls import reverse
@@ -21,6 +22,17 @@ def name_of(process: Mapping[str, Any]) -> str:
     if container := process.get("container"):
         return f"Docker {container[:12]}"
     return " ".join([f"PID {process['pid']}", *process.get("name", "").split()])
+
+
+def stop_target(process: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that name a process in a stop. Unlike a pid alone, they are never reused."""
+    names = ["container"] if process.get("container") else ["pid", "started"]
+    return {name: process.get(name) for name in names}
+
+
+def stop_query(process: Mapping[str, Any]) -> str:
+    """`stop_target` as a query string. Empty for a 0.2.0 worker, which obeys no such stop."""
+    return "" if process.get("started") is None else urlencode(stop_target(process))
 
 
 class UnbookedUseQuerySet(models.QuerySet["UnbookedUse"]):

@@ -14,7 +14,7 @@ from django.utils import timezone
 from core_app.models import Policy
 from core_app.utils import raw_sql
 from monitoring_app.models import StopOrder, UnbookedUse
-from monitoring_app.models.unbooked import longest_gap
+from monitoring_app.models.unbooked import longest_gap, stop_target
 from monitoring_app.queries.unbooked.sightings import Listings, Process, identity_of
 from monitoring_app.rules.unbooked import Kind
 from scheduler_app.models import Gpu
@@ -100,11 +100,13 @@ def _stop(
     pk: int, process: Process, gpus: list[Gpu], spared: list[Gpu], by_sysadmin: bool
 ) -> dict[str, Any]:
     """Build a `protocol.ProcessStop`."""
-    names = ["container"] if process.get("container") else ["pid", "started", "user"]
+    target = stop_target(process)
+    if "pid" in target:
+        target["user"] = process["user"]
     return {
         "id": pk,
         "gpus": [gpu.uuid for gpu in gpus],
         "spared_gpus": [gpu.uuid for gpu in spared],
         "by_sysadmin": by_sysadmin,
-        **{name: process[name] for name in names},
+        **target,
     }

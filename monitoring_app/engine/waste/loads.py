@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Q, Sum
+from django.db.models import Sum
 
 from core_app.engine import outbox
 from core_app.engine.lock import plan_lock
 from core_app.models import Person, Policy
-from core_app.models.people import may_be_member, team_rows
 from monitoring_app.models import NodeVitals, Peak
 from monitoring_app.node.vitals import Load
+from monitoring_app.queries.teams import members_of, team_accounts
 from monitoring_app.rules.loads import SPARE, SUSTAINED_FOR, Holder, is_far_over, owner_of
 from scheduler_app.backends import backend_of
 from scheduler_app.engine.lifecycle import team_recipients
@@ -78,25 +78,16 @@ def record_loads(policy: Policy, now: datetime) -> None:
 
 
 def _teams() -> dict[int, Team]:
-    """The accounts are those of `Allocation.unix_names`, read for all allocations at once."""
-    members = defaultdict(set)
-    for project, account in _members():
-        members[project].add(account)
     running = Allocation.objects.running().order_by()
-    rows = running.values_list("pk", "project", "requester__unix_name", "is_loan", "starts_at")
+    rows = running.values_list(
+        "pk", "project", "requester__unix_name", "ordered_accounts", "is_loan", "starts_at"
+    ).annotate(cores=Sum("placements__cpus", default=0), ram=Sum("placements__ram_gb", default=0))
+    members = members_of({project for _pk, project, *_rest in rows})
     teams = {}
-    for pk, project, account, is_loan, starts_at, cores, ram_gb in rows.annotate(
-        cores=Sum("placements__cpus", default=0), ram=Sum("placements__ram_gb", default=0)
-    ):
-        accounts = ({account} if is_loan else {account, *members[project]}) - {""}
+    for pk, project, requester, ordered, is_loan, starts_at, cores, ram_gb in rows:
+        accounts = team_accounts(requester, ordered, is_loan, members[project])
         teams[pk] = Team(accounts, starts_at, {CORES: cores, RAM_GB: ram_gb})
     return teams
-
-
-def _members() -> list[tuple[int, str]]:
-    accounts = dict(Person.objects.filter(may_be_member()).values_list("pk", "unix_name"))
-    rows = team_rows(["project", "person"], Q())
-    return [(project, accounts[person]) for project, person in rows if person in accounts]
 
 
 def _attribute(nodes: list[tuple[int, datetime, list[Load]]], teams: dict[int, Team]) -> None:

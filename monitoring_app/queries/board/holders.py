@@ -1,15 +1,14 @@
 """Who holds the board's GPUs, and whose processes belong on them."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from django.db.models import F, OuterRef, Q, Subquery
+from django.db.models import F, OuterRef, Subquery
 
 from core_app.models import Person
-from core_app.models.people import may_be_member, team_rows
+from monitoring_app.queries.teams import members_of, team_accounts
 from scheduler_app.backends import BACKENDS
 from scheduler_app.backends.gpu_processes import is_labelled_for
 from scheduler_app.models import Allocation, MaintenanceWindow, State
@@ -55,13 +54,12 @@ def bookings_of(ids: Collection[int], viewer: Person | None, now: datetime) -> d
         .annotate(maintenance_at=Subquery(cuts[:1]))
         .annotate(**{kind.value: F(f"waste_watch__{kind}") for kind in Advice})
     )
-    teams = _teams({allocation.project_id for allocation in allocations})
+    teams = members_of({allocation.project_id for allocation in allocations})
     bookings = {}
     for allocation in allocations:
         team = teams[allocation.project_id]
-        accounts = {allocation.requester.unix_name, *allocation.ordered_accounts}
-        if not allocation.is_loan:
-            accounts.update(team.values())
+        requester = allocation.requester.unix_name
+        accounts = team_accounts(requester, allocation.ordered_accounts, allocation.is_loan, team)
         ours = viewer is not None and viewer.pk in team
         opens = ours or viewer is None or viewer.is_staff
         holder = _holder(allocation, allocation.maintenance_at, ours, opens)
@@ -72,17 +70,6 @@ def bookings_of(ids: Collection[int], viewer: Person | None, now: datetime) -> d
 
 def _advice(allocation: Allocation) -> dict[str, Advice]:
     return {uuid: kind for kind in Advice for uuid in getattr(allocation, kind) or []}
-
-
-def _teams(projects: Collection[int]) -> defaultdict[int, dict[int, str]]:
-    """For each project, its members' ids and Unix accounts."""
-    account = Person.objects.filter(may_be_member(), pk=OuterRef("person")).values("unix_name")
-    columns: list[Any] = ["project", "person", Subquery(account.order_by())]
-    teams: defaultdict[int, dict[int, str]] = defaultdict(dict)
-    for project, person, unix_name in team_rows(columns, Q(project__in=projects)):
-        if unix_name is not None:
-            teams[project][person] = unix_name
-    return teams
 
 
 def _holder(

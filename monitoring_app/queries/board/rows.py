@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import fmean
-from urllib.parse import urlencode
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
+from monitoring_app.models.unbooked import stop_query
 from scheduler_app.queries.occupancy import GpuCounts
 
 
@@ -79,13 +79,8 @@ class Process:
         return " · ".join(f"{kind} {name}" for kind, name in names.items() if name)
 
     @property
-    def identity(self) -> str:
-        """The query string that names it in a stop. Empty if a pid is all that is known."""
-        if self.started is None:  # a 0.2.0 worker, which obeys no such stop
-            return ""
-        if self.container:
-            return urlencode({"container": self.container})
-        return urlencode({"pid": self.pid, "started": self.started})
+    def stop_query(self) -> str:
+        return stop_query(vars(self))
 
 
 @dataclass

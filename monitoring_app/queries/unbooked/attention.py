@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
-from urllib.parse import urlencode
 
 from django.utils.translation import gettext_lazy as _
 
 from core_app.models import Person, Policy
 from monitoring_app.models import UnbookedUse
-from monitoring_app.models.unbooked import name_of
+from monitoring_app.models.unbooked import name_of, stop_query
 from monitoring_app.rules.unbooked import Kind, Spared
 
 from .borrowing import loan_obstacle
@@ -89,7 +88,4 @@ def uses_seen_by(viewer: Person, listings: Listings) -> list[ShownUse]:
 
 
 def _shown(process: Process, spared: Spared | None) -> ShownProcess:
-    names = ["container"] if process.get("container") else ["pid", "started"]
-    known = process.get("started") is not None
-    query = urlencode({name: process[name] for name in names}) if known else ""
-    return ShownProcess(name_of(process), WHY_SPARED[spared] if spared else "", query)
+    return ShownProcess(name_of(process), WHY_SPARED[spared] if spared else "", stop_query(process))

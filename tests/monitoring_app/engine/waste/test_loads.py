@@ -4,7 +4,7 @@ from core_app.models import Policy
 from monitoring_app.engine.waste.loads import record_loads
 from monitoring_app.queries.waste import peaks_of
 from requests_app.models import GpuRequest
-from scheduler_app.models import Node, SlurmJob
+from scheduler_app.models import Allocation, Node, SlurmJob
 from scheduler_app.services.allocations import release_allocation
 from tests.pages.scene import words
 from tests.support.world import MINUTE, outcome
@@ -70,6 +70,14 @@ def test_everyone_hears_once_after_ten_measured_minutes_far_over(world, server):
     measure(world, server, load(1, 10))
     measure(world, server, load(40, 10), minutes=10)
     assert len(world.mails("over_booking")) == 3 and outcome(allocation) == ("active", "")
+
+
+def test_a_paused_job_still_counts_for_its_team_after_its_owner_leaves(world, server):
+    allocation = world.allocate()
+    Allocation.objects.update(ordered_accounts=["teammate"])
+    world.teammate.memberships.all().delete()
+    measure(world, server, load(1, 20), load(0, 30, "teammate"))
+    assert peaks(allocation) == [(1, 16), (50, 128)]
 
 
 def test_the_nodes_of_one_allocation_are_added(world, server):
