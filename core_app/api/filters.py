@@ -22,6 +22,19 @@ class IdFilter(django_filters.Filter):
         super().__init__(field_name, min_value=1, max_value=2**63 - 1, **options)
 
 
+@extend_schema_field(bool)
+class TrueOrFalseFilter(django_filters.Filter):
+    """Unlike `BooleanFilter`, it refuses a value such as `no`, and does not list every row."""
+
+    field_class = forms.TypedChoiceField
+
+    def __init__(self, field_name: str | None = None, lookup_expr: str | None = None) -> None:
+        choices = [(word, word) for word in ("true", "false", "True", "False")]
+        super().__init__(
+            field_name, lookup_expr, choices=choices, coerce=lambda word: word.lower() == "true"
+        )
+
+
 class IsoDateTimeFormField(forms.Field):
     def to_python(self, value: Any) -> datetime | None:
         return parse_iso_datetime(value) if value else None

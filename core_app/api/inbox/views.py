@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core_app.api.conditional import ConditionalViewSet
-from core_app.api.filters import IsoDateTimeFilter
+from core_app.api.filters import IsoDateTimeFilter, TrueOrFalseFilter
 from core_app.api.views import ID_PATTERN, actor_of, service_action, validated_body
 from core_app.forms.facts import Facts, field_facts
 from core_app.models import Mail, Person
@@ -18,7 +18,7 @@ from .serializers import InboxMailSerializer, MarkedSerializer
 
 
 class InboxFilter(django_filters.FilterSet):
-    unread = django_filters.BooleanFilter("read_at", "isnull")
+    unread = TrueOrFalseFilter("read_at", "isnull")
     since = IsoDateTimeFilter("created_at", "gte")
     until = IsoDateTimeFilter("created_at", "lt")
 

@@ -7,7 +7,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core_app.api.conditional import ConditionalViewSet
-from core_app.api.filters import NameFilter, WordSearchFilter, multiple_choice_filter
+from core_app.api.filters import (
+    NameFilter,
+    TrueOrFalseFilter,
+    WordSearchFilter,
+    multiple_choice_filter,
+)
 from core_app.api.views import ID_PATTERN, actor_of, detail_response, validated_body
 from core_app.engine.lock import plan_lock
 from core_app.forms.facts import Facts, facts_of, field_facts
@@ -27,7 +32,7 @@ from .serializers import (
 class PersonFilter(django_filters.FilterSet):
     username = NameFilter()
     role = multiple_choice_filter(Role.choices)
-    is_active = django_filters.BooleanFilter()
+    is_active = TrueOrFalseFilter()
     search = WordSearchFilter("username", "name", "email", "unix_name")
 
 

@@ -181,5 +181,6 @@ def test_people_are_filtered_by_name_role_state_and_words(world, api):
     staff = api(world.coordinator)
     for query in ({"username": "NURIA"}, {"search": "pena nur"}, {"is_active": "false"}):
         assert staff.ids("people/", **query) == [nuria.pk]
+    assert "is_active" in staff.get("people/", 400, is_active="no")
     found = staff.ids("people/", role=["sysadmin", "visitor"])
     assert found == [world.sysadmin.pk, world.visitor.pk]
