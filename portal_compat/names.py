@@ -1037,7 +1037,7 @@ MOVED_NAMES = {
         "awaiting_nodes": "scheduler_app.engine.sweep.is_waiting_for_nodes",
     },
     "scheduler_app.timeline": {
-        "SHOWN": "scheduler_app.views.timeline_layout.BAR_FIELDS",
+        "SHOWN": "scheduler_app.queries.timeline.bookings.BAR_FIELDS",
         "rows": "scheduler_app.views.timeline_layout.timeline_rows",
     },
     "scheduler_app.views.cluster": {

@@ -8,7 +8,6 @@ from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import forms as auth_forms
 from django.contrib.auth.models import Group
-from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -20,7 +19,8 @@ from core_app.errors import Refused
 from core_app.forms.choices import AutocompleteMixin
 from core_app.forms.receipts import mark_form_succeeded
 from core_app.forms.text import TextLimitMixin
-from core_app.models import ApiToken, Membership, Person, Project, Role
+from core_app.models import ApiToken, Membership, Person, Project
+from core_app.services.administration import check_a_sysadmin_remains
 from core_app.signin.passwords import invite
 from core_app.web.admin_base import PortalModelAdmin, ReadOnlyAdmin
 
@@ -65,9 +65,7 @@ class MembershipInline(AutocompleteMixin, admin.TabularInline):
 class PersonForm(auth_forms.UserChangeForm):
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
-        stays = values.get("is_active") and values.get("role") == Role.SYSADMIN
-        if not stays and list(Person.objects.sysadmins()) == [self.instance]:
-            raise ValidationError(_("This is the only sysadmin. Name another one first."))
+        check_a_sysadmin_remains(self.instance, values.get("role"), values.get("is_active"))
         return super().clean() or values
 
 

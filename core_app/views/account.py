@@ -26,6 +26,7 @@ from core_app.forms.receipts import mark_form_succeeded
 from core_app.forms.stale import refuse_if_stale
 from core_app.models import ApiToken, FeedKey, Person
 from core_app.preconditions import require
+from core_app.services.inbox import mark_as_read
 from core_app.signin import browsers
 from core_app.signin.forms import ChangePasswordForm
 from core_app.utils.formats import one_line
@@ -55,12 +56,11 @@ def inbox(request: PersonRequest) -> HttpResponse:
 @login_required
 def mark_read(request: PersonRequest) -> HttpResponse:
     """Mark all mail as read, or only the `mail` that was just opened."""
-    unread = request.user.mails.filter(read_at=None)
     if (pk := request.POST.get("mail")) is None:
-        unread.update(read_at=timezone.now())
+        mark_as_read(request.user)
         return redirect("inbox")
     mail = get_object_or_404(request.user.mails, pk=pk if is_id(pk) else None)
-    unread.filter(pk=mail.pk).update(read_at=timezone.now())
+    mark_as_read(request.user, mail)
     return render(request, "account/mail_opened.html", {"mail": mail})
 
 
