@@ -25,6 +25,7 @@ urlpatterns = [
         name="password_reset_confirm",
     ),
     path("account/", account.account, name="account"),
+    path("account/mail/", account.mail_choices, name="mail_choices"),
     path("account/tokens/<int:pk>/revoke/", account.revoke_token, name="revoke_token"),
     path("terminal/", terminal_login.terminal_login, name="terminal_login"),
     path("inbox/", account.inbox, name="inbox"),

@@ -11,6 +11,7 @@ class RequestsConfig(AppConfig):
         from scheduler_app.models import Allocation
 
         from . import facts  # noqa: F401
+        from .engine import mail_threads  # noqa: F401
         from .models import WITH_SYSADMINS, GpuRequest, RequestState
 
         undecided = [RequestState.AWAITING_PI, *WITH_SYSADMINS]

@@ -1,5 +1,5 @@
 from .decisions import Act, Decision
-from .mail import Mail
+from .mail import Mail, MailChoice
 from .people import Membership, Person, Project, Role
 from .policy import IdleAction, Policy, Priority
 from .pulses import Pulse
@@ -17,6 +17,7 @@ __all__ = [
     "IdleAction",
     "LoginCode",
     "Mail",
+    "MailChoice",
     "Membership",
     "Person",
     "Policy",

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Self
 
 from django.db import models
@@ -62,6 +63,8 @@ class Mail(models.Model):
         ACCEPTED = "accepted", _("Accepted by the mail server")
         REFUSED = "refused", _("Refused by the mail server")
         INBOX_ONLY = "inbox_only", _("In the portal's inbox only")
+        FOR_DIGEST = "for_digest", _("Waiting for the daily digest")
+        DIGESTED = "digested", _("Listed in a daily digest")
 
     recipient = models.ForeignKey(
         Person, models.CASCADE, related_name="mails", verbose_name=_("recipient")
@@ -80,6 +83,11 @@ class Mail(models.Model):
     error = models.TextField(_("last error"), blank=True)  # not translated
     bad_address = models.EmailField(blank=True, editable=False)  # until a mail reaches them
     read_at = models.DateTimeField(_("marked as read"), null=True, blank=True)
+    thread = models.CharField(max_length=40, blank=True, editable=False)  # such as a request's code
+    # The subject that the thread's emails share. It is empty if this mail keeps its own.
+    thread_subject = models.TextField(blank=True, editable=False)
+    # Set at the first attempt. The mails that were merged into one email share it.
+    message_id = models.TextField(blank=True, editable=False)
 
     objects = MailQuerySet.as_manager()
 
@@ -92,6 +100,7 @@ class Mail(models.Model):
             models.Index(fields=["created_at", "id"], name="mail_in_order"),
             models.Index(fields=["recipient", "created_at", "id"], name="inbox_in_order"),
             models.Index(fields=["created_at"], condition=models.Q(kind="test"), name="test_mail"),
+            models.Index(fields=["thread", "recipient"], name="mail_thread"),
             # Every page counts them.
             models.Index(fields=["recipient"], condition=models.Q(read_at=None), name="unread"),
         ]
@@ -103,3 +112,28 @@ class Mail(models.Model):
     def problem(self) -> str:
         """The last error, explained in the reader's language. Version 0.2.0 stored no `failure`."""
         return Failure(self.failure).told(self.error) if self.failure else self.error
+
+
+class MailChoiceQuerySet(models.QuerySet["MailChoice"]):
+    def by_person(self, people: Iterable[Person]) -> dict[int, dict[str, str]]:
+        """For each person's id, the delivery that they chose for each group."""
+        chosen: dict[int, dict[str, str]] = {person.pk: {} for person in people}
+        for choice in self.filter(person__in=list(chosen)):
+            chosen[choice.person_id][choice.group] = choice.delivery
+        return chosen
+
+
+class MailChoice(models.Model):
+    """How a person gets one group of mail, if not by default. See `rules/mail_groups.py`."""
+
+    person = models.ForeignKey(Person, models.CASCADE, related_name="mail_choices")
+    group = models.CharField(max_length=20)
+    delivery = models.CharField(max_length=20)
+
+    objects = MailChoiceQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["person", "group"], name="one_mail_choice")]
+
+    def __str__(self) -> str:
+        return f"{self.person} · {self.group}: {self.delivery}"

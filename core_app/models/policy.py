@@ -99,7 +99,7 @@ class Policy(models.Model):
     )
     small_gpus: int = positive_integer_field(_("most GPUs in a small request"), 1)
     small_hours: int = positive_integer_field(_("most hours in a small request"), 8)
-    digest_at = models.TimeField(_("the sysadmins' daily digest goes out at"), default=time(8))
+    digest_at = models.TimeField(_("the daily digest goes out at"), default=time(8))
 
     # Queue
     work_opens = models.TimeField(_("working hours begin"), default=time(9))

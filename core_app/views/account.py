@@ -1,4 +1,4 @@
-"""A person's own pages: inbox, account and password."""
+"""A person's own pages: inbox, account, mail choices and password."""
 
 from typing import cast
 
@@ -22,11 +22,14 @@ from core_app.errors import Refused
 from core_app.forms.base import PortalForm
 from core_app.forms.choices import is_id
 from core_app.forms.facts import Facts, secret_fact, sign_facts
+from core_app.forms.mail_choices import MailChoicesForm
 from core_app.forms.receipts import mark_form_succeeded
 from core_app.forms.stale import refuse_if_stale
-from core_app.models import ApiToken, FeedKey, Person
+from core_app.models import ApiToken, FeedKey, Person, Policy
 from core_app.preconditions import require
+from core_app.queries.mail import can_deliver, mail_choices_of
 from core_app.services.inbox import mark_as_read
+from core_app.services.outbox import choose_mail
 from core_app.signin import browsers
 from core_app.signin.forms import ChangePasswordForm
 from core_app.utils.formats import one_line
@@ -62,6 +65,19 @@ def mark_read(request: PersonRequest) -> HttpResponse:
     mail = get_object_or_404(request.user.mails, pk=pk if is_id(pk) else None)
     mark_as_read(request.user, mail)
     return render(request, "account/mail_opened.html", {"mail": mail})
+
+
+@login_required
+def mail_choices(request: PersonRequest) -> HttpResponse:
+    person = request.user
+    require(not person.is_visitor)
+    typed = request.POST if request.method == "POST" else None
+    form = MailChoicesForm(typed, mail_choices_of(person))
+    if call_if_valid(form, lambda: choose_mail(person, form.chosen())):
+        messages.success(request, _("Your choices were saved."))
+        return redirect("mail_choices")
+    context = {"form": form, "policy": Policy.current(), "can_deliver": can_deliver()}
+    return render(request, "account/mail_choices.html", context)
 
 
 @never_cache

@@ -209,8 +209,8 @@ def notify_team(kind: str, allocation: Allocation, **context: object) -> None:
 
 
 def notify_borrower(kind: str, loan: Allocation, by_mail: bool = False, **context: object) -> None:
-    """The routine news of a loan goes only to the inbox. `gpu run` also shows it."""
-    send = outbox.send if by_mail else outbox.send_to_inbox
+    """By default, a loan's routine news goes only to the inbox. `gpu run` also shows it."""
+    send = outbox.send if by_mail else outbox.send_as_routine
     send(kind, [loan.requester], loan.get_absolute_url(), "", allocation=loan, **context)
 
 

@@ -143,7 +143,7 @@ FILES = [
 PLAIN = [
     *["home", "requests", "request_new", "allocations", "board", "timeline", "rules", "projects"],
     *["account", "inbox", "mark_read", "password_change", "password_reset", "login"],
-    "terminal_login",
+    *["terminal_login", "mail_choices"],
     *["oidc_begin", "oidc_callback", "borrow", "reports", "least_efficient", "unbooked_report"],
     *["admin:index", "admin:test_mail", "admin:autocomplete", "admin:jsi18n", "admin:login"],
     *["admin:password_change", "admin:password_change_done", "admin:status", "admin:restored"],

@@ -19,19 +19,18 @@ def test_with_the_mail_server_down_approval_succeeds_and_the_mail_leaves_on_reco
     world.add_server(gpus=1)
     assert world.allocate().state == "active"
     world.advance_by_minutes(3 * HOUR, step=HOUR)
-    assert states(world.mails("approved")) == ["queued", "queued"]
+    assert states(world.mails("approved", world.student)) == ["queued"]
     assert (
         Mail.objects.earliest("pk").problem == "The mail server does not answer: Connection refused"
     )
 
     postbox.open()
     world.advance_by_minutes(10 * MINUTE, step=5 * MINUTE)
-    assert set(states(Mail.objects.all())) == {"accepted"}
-    assert len(postbox.received) == Mail.objects.count()
-    assert [to for to, message in postbox.received if "Approved" in message["Subject"]] == [
-        ["student@example.org"],
-        ["pi@example.org"],
-    ]
+    mailed = Mail.objects.exclude(state__in=["inbox_only", "for_digest", "digested"])
+    assert set(states(mailed)) == {"accepted"}
+    received = sorted(message["Message-ID"] for _to, message in postbox.received)
+    assert received == sorted({mail.message_id for mail in mailed})
+    assert states(world.mails("approved", world.student)) == ["accepted"]
 
 
 def test_an_address_that_is_refused_for_now_is_retried_and_one_refused_for_good_is_not(

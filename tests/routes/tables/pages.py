@@ -64,6 +64,7 @@ def ones_own(world, s):
         *form(PEOPLE, "terminal_login", body={"code": s.login.code}, answers=200),
         post(PEOPLE, "terminal_login", body={"code": s.login.code, "answer": "confirm"}),
         *form(PEOPLE, "password_change", body=PASSWORDS),
+        *form(INSIDERS, "mail_choices", body={"advice": "digest"}),
         get(INSIDERS, "inbox"),
         post(PEOPLE, "mark_read"),
     ]

@@ -92,7 +92,4 @@ class Site:
 
 
 def is_copy(message, mail):
-    headers = message["To"], message["Subject"].strip()
-    if headers != (mail.recipient.email, f"[GPU] {mail.subject}"):
-        return False
-    return message.get_content().replace("\r\n", "\n").startswith(mail.body)
+    return message["Message-ID"].strip() == fresh(mail).message_id
