@@ -77,6 +77,8 @@ def _save(
         mail = _render(kind, person, link, invitation, context)
         _set_thread(mail, work)
         _set_delivery(mail, group or group_for(person, kind, work), choices[person.pk])
+        if _waits_for_summary(mail, work, choices[person.pk]):
+            mail.next_attempt_at += SUMMARY_WAIT
         mails.append(mail)
     if work and kind in ("approved", "trial"):
         _put_before_the_start(mails, work, context["allocation"].code)
@@ -115,9 +117,13 @@ def _set_delivery(mail: Mail, group: Group, chosen: Mapping[str, str]) -> None:
         mail.state, mail.accepted_at = Mail.State.ACCEPTED, timezone.now()
     else:
         mail.state = Mail.State.QUEUED
-        wants_summary = mail_groups.delivery_of(Group.ADVICE, chosen) == Delivery.AT_ONCE
-        if mail.kind == "time_limit" and wants_summary:
-            mail.next_attempt_at += SUMMARY_WAIT
+
+
+def _waits_for_summary(mail: Mail, work: Work | None, chosen: Mapping[str, str]) -> bool:
+    """Whether the run's summary will soon be mailed to the same person, and can take it along."""
+    is_requester = work is not None and mail.recipient == work.requester
+    wants_summary = mail_groups.delivery_of(Group.ADVICE, chosen) == Delivery.AT_ONCE
+    return mail.kind == "time_limit" and is_requester and wants_summary
 
 
 def can_be_mailed(person: Person) -> bool:

@@ -65,7 +65,7 @@ class MailChoicesForm(PortalForm):
                 label=label,
                 help_text=examples,
                 choices=[(each.value, name) for each, name in DELIVERIES.items()],
-                widget=forms.RadioSelect({"class": "choices across"}),
+                widget=forms.RadioSelect({"class": "choices across wide"}),
                 required=False,  # a page opened before they led a project lacks that group
             )
             facts[group.value] = Fact(label, delivery.value, shown=DELIVERIES[delivery])

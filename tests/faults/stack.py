@@ -159,6 +159,7 @@ class Stack(Site):
         assert self.ended(new) == "time_limit"
 
         mails = Mail.objects.filter(created_at__lte=timezone.now()).select_related("recipient")
+        mails = mails.exclude(state__in=["inbox_only", "for_digest", "digested"], attempts=0)
         self.until(lambda: not mails.exclude(state="accepted").exists())
         assert all(map(self.copies, mails.filter(created_at__gte=self.cleared_at)))
         invariants.no_approved_request_is_lost(self.approved)

@@ -37,7 +37,9 @@ def test_sweeps_at_once_and_after_a_restart_give_one_warning_one_stop_and_one_ma
     for kind in ("warning", "warning_reminder", "terminated"):
         assert len(world.mails(kind, world.student)) == 1
     assert len(world.mails("digest")) == 1
-    assert len(mailoutbox) == Mail.objects.count()
+    accepted = {mail.message_id for mail in Mail.objects.filter(state="accepted")}
+    assert sorted(sent.extra_headers["Message-ID"] for sent in mailoutbox) == sorted(accepted)
+    assert not Mail.objects.filter(state="queued").exists()
 
 
 @pytest.mark.parametrize(("locked", "stops"), [(True, 1), (False, 2)], ids=["locked", "control"])

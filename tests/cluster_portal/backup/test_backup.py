@@ -22,6 +22,7 @@ from django.db import connection
 
 from cluster_portal.backup import save, tables
 from core_app.models import ApiToken, Decision, Person, Policy
+from core_app.services.outbox import choose_mail
 from requests_app.models import Attachment, GpuRequest
 from requests_app.services.submission import save_request
 from scheduler_app.services.inventory import issue_token
@@ -80,6 +81,7 @@ def scene(world, small, client):
     ContentType.objects.clear_cache()
     call_command("migrate", verbosity=0)
     scene = scenes.build(world)
+    choose_mail(world.pi, {"team": "inbox"})
     policy = Policy.current()
     policy.p1_es = 'Ñandú "🐧"\n\u2028\\'
     policy.save()
@@ -109,6 +111,7 @@ def test_a_copy_equals_the_original_row_for_row_and_file_for_file(scene, tmp_pat
     original = contents_here()
     telling = ["monitoring_app.Reading", "core.HistoricalPolicy", "core.Decision", "files"]
     telling += ["monitoring_app.IdleWarning_mails", "sessions.Session", "core.ApiToken"]
+    telling += ["core.MailChoice"]
     assert all(original[name] for name in telling)
     assert Decision.objects.first().at.microsecond == 123_456
 
