@@ -49,7 +49,7 @@ def test_the_warning_gives_the_average_the_deadline_and_a_link(world, mailoutbox
     body = next(mail.body for mail in mailoutbox if "Underutilization" in mail.subject)
     assert "idle for 4 h 1 min, with an average utilization of 9.9 %" in body
     assert "on Mon 1 Mar 2027, 16:01 (UTC-03), its processes will be terminated" in body
-    assert body.endswith(f"/allocations/{allocation.pk}/\n")
+    assert f"/allocations/{allocation.pk}/\n\n-- \n" in body
 
 
 def test_a_steady_15_percent_ten_minutes_before_the_deadline_is_not_stopped(world):
