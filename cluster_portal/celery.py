@@ -35,6 +35,8 @@ def timetable() -> dict[str, Any]:
         entries |= every(settings.SWEEP_SECONDS, "deliver_mail", MAIL_QUEUE)
     if settings.DEMO:
         entries |= every(10, "simulate_nodes")
+    else:
+        entries |= every(settings.SWEEP_SECONDS, "deliver_chat")
     if not settings.REDIS_URL:
         entries |= every(12 * settings.SWEEP_SECONDS, "tidy_broker")
     return entries

@@ -8,6 +8,7 @@ from cluster_portal import clock
 from cluster_portal import sweep as deadlines
 from cluster_portal.celery import SLURM_QUEUE, app, call_options
 from cluster_portal.config import broker
+from core_app.chat import delivery as chat
 from core_app.engine import outbox
 from scheduler_app.backends.slurm.sync.reconcile import has_nodes_to_reconcile, reconcile
 
@@ -35,6 +36,12 @@ def reconcile_slurm() -> None:
 @app.task
 def deliver_mail() -> None:
     outbox.deliver_due()
+
+
+@app.task
+def deliver_chat() -> None:
+    if clock.is_trusted():  # or a jump would expire every queued message
+        chat.start_due()
 
 
 @app.task

@@ -522,8 +522,8 @@ MOVED_NAMES = {
         "is_api": "cluster_portal.safety.routes.is_api_view",
     },
     "cluster_portal.safety.secrets": {
-        "BLANK": "cluster_portal.safety.secrets.REDACTED",
-        "SHAPES": "cluster_portal.safety.secrets.SECRET_PATTERNS",
+        "BLANK": "core_app.utils.redaction.REDACTED",
+        "SHAPES": "core_app.utils.redaction.SECRET_PATTERNS",
         "SHORTEST": "cluster_portal.safety.secrets.MIN_SECRET_LENGTH",
         "hidden": "cluster_portal.safety.secrets.redact_secrets",
         "Formatter": "cluster_portal.safety.secrets.RedactingFormatter",

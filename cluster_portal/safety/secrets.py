@@ -1,33 +1,20 @@
 """Redacts secrets in the log and in error pages."""
 
 import logging
-import re
 from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-REDACTED = "[hidden]"
-# Each pattern's group is kept, and the rest of its match is redacted.
-SECRET_PATTERNS = re.compile(
-    "|".join(
-        [
-            r"(\bshell/)[^/\s\"'<]+",
-            r"(\baccounts/reset/[\w-]+/)(?!set-password/)[^/\s\"'<]+",
-            r"([?&;](?:key|code|token|password)=)[^&\s\"'<]+",
-            r"(Bearer\s+)[\w.~+/=-]{16,}",
-            r"(://[^:/\s\"'<]{0,200}:)[^/\s\"<]{1,500}(?=@)",
-        ]
-    ),
-    re.IGNORECASE,
-)
+from core_app.utils.redaction import REDACTED, redact_keys
+
 MIN_SECRET_LENGTH = 12  # redacting a short password such as "portal" everywhere would reveal it
 
 
 def redact_secrets(text: str) -> str:
     for secret in _configured_secrets():
         text = text.replace(secret, REDACTED)
-    return SECRET_PATTERNS.sub(lambda found: found[found.lastindex or 0] + REDACTED, text)
+    return redact_keys(text)
 
 
 def _configured_secrets() -> list[str]:

@@ -24,6 +24,7 @@ from core_app.utils.formats import one_line
 from scheduler_app.backends import BACKENDS
 from scheduler_app.checks import check_queue
 
+from .chat_check import check_chat
 from .health import is_sweep_recent
 from .mail_check import check_mail
 from .node_check import check_nodes
@@ -132,6 +133,7 @@ CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
     "sweep": check_sweep,
     "restore": check_restore,
     "mail": check_mail,
+    "chat": check_chat,
     "nodes": check_nodes,
     "queue": check_queue,
     **{name: check for backend in BACKENDS.values() for name, check in backend.CHECKS.items()},

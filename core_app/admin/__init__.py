@@ -1,3 +1,3 @@
-from . import identities, logs, people, policy
+from . import chat, identities, logs, people, policy
 
-__all__ = ["identities", "logs", "people", "policy"]
+__all__ = ["chat", "identities", "logs", "people", "policy"]

@@ -11,6 +11,7 @@ from django.db.models import Min, QuerySet
 from django.template.loader import render_to_string
 from django.utils import timezone, translation
 
+from core_app.chat.messages import queue_for_chat
 from core_app.models import Mail, MailChoice, Person
 from core_app.models.mail import Failure
 from core_app.rules import mail_groups
@@ -48,8 +49,11 @@ def send(
     """Write a message to each active person, from `templates/mail/<kind>.txt`.
 
     The template's first line is the subject. The message is in their inbox, and the kind's group
-    and their choices decide whether it is also mailed at once or listed in their digest.
+    and their choices decide whether it is also mailed at once or listed in their digest. Some
+    kinds are also posted to chat.
     """
+    recipients = list(recipients)
+    queue_for_chat(kind, recipients, link, context)
     return _save(kind, recipients, link, invitation, context)
 
 

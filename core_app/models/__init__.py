@@ -1,3 +1,4 @@
+from .chat import ChatChannel, ChatMessage
 from .decisions import Act, Decision
 from .mail import Mail, MailChoice
 from .people import Membership, Person, Project, Role
@@ -11,6 +12,8 @@ __all__ = [
     "Act",
     "ApiToken",
     "Attempt",
+    "ChatChannel",
+    "ChatMessage",
     "Decision",
     "FeedKey",
     "Identity",

@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from cluster_portal.imports.views import IMPORTERS
 from core_app.models import ApiToken, FeedKey, Identity
+from core_app.services.chat import add_channel, send_test
 from core_app.views.projects import MEMBER_ACTIONS, PROJECT_ACTIONS
 from requests_app.services.comments import add_comment
 from requests_app.services.meetings import schedule_meeting
@@ -61,6 +62,7 @@ def build(world):
     ApiToken.issue(world.student, SECRET)
     feed_key = FeedKey.issue(world.student)
     Identity.objects.create(issuer="https://id.example", subject=SECRET, name=SECRET)
+    send_test(world.sysadmin, add_channel(world.sysadmin, world.project, "json://127.0.0.1", "en"))
     set_budget(world.sysadmin, world.project, "gpu_hours", SECRET, amount=100)
     set_budget(world.sysadmin, world.project, "tokens", SECRET, amount=10_000)
     Gateway.objects.create(name=SECRET, token_hash="0" * 64)

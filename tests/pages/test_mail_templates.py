@@ -1,5 +1,6 @@
 """Every mail, rendered by the code that really sends it. A missing variable is an error."""
 
+import re
 from decimal import Decimal
 
 import pytest
@@ -9,8 +10,10 @@ from django.templatetags.i18n import BlockTranslateNode
 from django.test.signals import template_rendered
 from django.utils import translation
 
+from core_app.chat import kinds
 from core_app.engine import outbox
-from core_app.models import Mail, Person
+from core_app.models import ChatMessage, Mail, Person
+from core_app.services.chat import add_channel
 from core_app.signin import identities, passwords
 from core_app.signin.provider import Claims
 from monitoring_app.services.unbooked import stop_process
@@ -252,6 +255,8 @@ def test_every_mail_renders_from_its_real_context(world, rendered, language):
         if isinstance(person, Person):
             person.language = language
     world.project.refresh_from_db()
+    for project in (None, world.project, world.other_project):
+        add_channel(world.sysadmin, project, "json://127.0.0.1", language)
     server = world.add_server(gpus=1)
     stories = borrowing, reviewing, queueing, extending, maintaining, idling, pausing, going_wrong
     for story in (*stories, failing, leaving_things_behind, falling_sick, squatting):
@@ -263,11 +268,31 @@ def test_every_mail_renders_from_its_real_context(world, rendered, language):
     overspending(world)
     joining(world)
 
-    names = [*FOLDER.glob("mail/*"), *FOLDER.glob("direct/*.txt")]
+    names = [*FOLDER.glob("mail/*"), *FOLDER.glob("direct/*.txt"), *FOLDER.glob("chat/*")]
     assert rendered == {(name.relative_to(FOLDER).as_posix(), language) for name in names}
     for mail in Mail.objects.all():
         assert mail.subject and mail.body and mail.link.startswith("/"), mail.kind
         assert not any(trace in mail.subject + mail.body for trace in ("None", "{", "—")), mail.body
+    check_chat_messages(world)
+
+
+def check_chat_messages(world):
+    """Every kind of mail was sent, so this is all that chat can ever get."""
+    posted = {project: set() for project in (None, world.project, world.other_project)}
+    for message in ChatMessage.objects.select_related("channel__project"):
+        project, text = message.channel.project, f"{message.subject}\n{message.body}"
+        posted[project].add(message.kind)
+        assert message.subject and message.body and message.link.startswith("/"), message.kind
+        assert not re.search(r"None|[{—]|shell/|reset/|https?:", f"{text} {message.link}"), text
+        if project:
+            assert not message.link.startswith("/admin/"), message.kind
+            assert not re.search(r"(?i)(?<!thank )\b(your?s?|usted)\b", text), text
+            others = {world.project, world.other_project} - {project}
+            assert not any(other.name in text for other in others), text
+    mailed = set(Mail.objects.values_list("kind", flat=True))
+    assert posted[world.project] | {"slot_firm"} == kinds.FOR_PROJECTS  # an approval replaced it
+    assert posted[world.other_project] <= kinds.FOR_PROJECTS
+    assert posted[None] | {"warning"} == kinds.FOR_SYSADMINS & mailed  # they get only repeated ones
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from django.db import transaction
 
 from core_app.models import ApiToken, Decision, Identity, Person, Project
+from core_app.services.chat import add_channel
 from core_app.signin.codes import ask_for_code
 from monitoring_app.engine import health
 from monitoring_app.services.warnings import ask_exemption
@@ -64,6 +65,7 @@ def _people(world, scene):
     scene.invited = Person.objects.create_user("invited", email="invited@example.org")
     scene.empty_project = Project.objects.create(name="Empty", pi=scene.invited)
     scene.identity = Identity.objects.create(issuer="https://id.example", subject="1", name=SECRET)
+    scene.channel = add_channel(world.sysadmin, world.project, "json://127.0.0.1", "en")
     ApiToken.issue(world.student, SECRET)
     scene.token = world.student.api_tokens.get()
 

@@ -1,0 +1,1 @@
+"""Posts the outbox's messages to chat services, through Apprise."""
