@@ -4,6 +4,16 @@ ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_RO
 WORKDIR /src
 COPY requirements.txt .
 RUN pip install -r requirements.txt
+# python-ldap is compiled against OpenLDAP's library.
+ARG WITH_LDAP=
+COPY requirements-dev.txt .
+RUN if [ -n "$WITH_LDAP" ]; then \
+        apt-get update \
+        && apt-get install -y --no-install-recommends gcc libc6-dev libldap-dev libsasl2-dev \
+        && pip install -c requirements-dev.txt django-auth-ldap \
+        && apt-get purge -y --auto-remove gcc libc6-dev \
+        && rm -rf /var/lib/apt/lists; \
+    fi
 COPY . .
 RUN pip install --no-deps .
 

@@ -7,7 +7,7 @@ PORT ?= 8000
 VM ?= .vm
 GPU_CATALOGUE := gpu_client/locale/es/LC_MESSAGES/gpu
 
-.PHONY: demo run install install-dev test test-vm lint messages requirements
+.PHONY: demo run install install-ldap install-dev test test-vm lint messages requirements
 
 demo: install  ## A simulated cluster, kept in .demo/
 	PORTAL_DATA_DIR="$${PORTAL_DATA_DIR:-.demo}" exec $(BIN)/cluster-portal serve --demo --open --port $(PORT)
@@ -16,6 +16,9 @@ run: install  ## The portal, for real hardware
 	exec $(BIN)/cluster-portal serve --open --port $(PORT)
 
 install: $(VENV)/installed
+
+install-ldap: install  ## The LDAP extra (needs gcc, and OpenLDAP's and SASL's headers)
+	$(INSTALL) -c requirements-dev.txt django-auth-ldap
 
 install-dev: $(VENV)/installed-dev
 

@@ -7,7 +7,10 @@ x-service: &service
 
 x-portal: &portal
   <<: *service
-  build: .
+  build:
+    context: .
+    args:
+      WITH_LDAP: ${LDAP_URL:-}  # any value adds the extra
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -33,6 +33,8 @@ def timetable() -> dict[str, Any]:
     entries = every(settings.SWEEP_SECONDS, "sweep")
     if settings.MAIL_SERVER:
         entries |= every(settings.SWEEP_SECONDS, "deliver_mail", MAIL_QUEUE)
+    if settings.LDAP:
+        entries |= every(2 * settings.SWEEP_SECONDS, "sync_directory")
     if settings.DEMO:
         entries |= every(10, "simulate_nodes")
     else:

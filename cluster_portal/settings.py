@@ -167,6 +167,9 @@ SESSION_SERIALIZER = "portal_compat.sessions.SessionSerializer"
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 OIDC = {} if DEMO else signin.provider(env)
+LDAP = {} if DEMO else signin.directory(env)
+if LDAP:
+    AUTH_PASSWORD_VALIDATORS.append({"NAME": "core_app.signin.passwords.NotLinkedValidator"})
 PROXIES = signin.proxies(env, PORTAL_URL)
 RATE_LIMIT = safety.rate_limit(env)
 

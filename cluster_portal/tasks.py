@@ -8,6 +8,7 @@ from cluster_portal import clock
 from cluster_portal import sweep as deadlines
 from cluster_portal.celery import SLURM_QUEUE, app, call_options
 from cluster_portal.config import broker
+from cluster_portal.directory.sync import start_if_due
 from core_app.chat import delivery as chat
 from core_app.engine import outbox
 from scheduler_app.backends.slurm.sync.reconcile import has_nodes_to_reconcile, reconcile
@@ -42,6 +43,12 @@ def deliver_mail() -> None:
 def deliver_chat() -> None:
     if clock.is_trusted():  # or a jump would expire every queued message
         chat.start_due()
+
+
+@app.task
+def sync_directory() -> None:
+    if settings.LDAP:
+        start_if_due()
 
 
 @app.task

@@ -94,6 +94,7 @@ MOVED_MODULES = {
     "cluster_portal.filling.tour": "cluster_portal.benchmark_data.tour",
     "cluster_portal.health": "cluster_portal.status.health",
     "cluster_portal.imports.directory": "cluster_portal.imports.name_index",
+    "cluster_portal.management.commands.api_token": "core_app.management.commands.api_token",
     "cluster_portal.metrics": "cluster_portal.status.metrics",
     "cluster_portal.production": "cluster_portal.config.production",
     "cluster_portal.safety.bodies": "cluster_portal.safety.request_body",

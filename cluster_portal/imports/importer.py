@@ -79,65 +79,20 @@ class Outcome:
         return [change.translated() for change in self.changes]
 
 
-class Importer(Generic[Entry]):
-    """Imports one file. A subclass parses each row into an `Entry`, and then saves the entries."""
+class Import:
+    """Writes rows that come from outside the portal, and lists what it does to each."""
 
-    slug: ClassVar[str]
-    title: ClassVar["StrOrPromise"]
-    explanation: ClassVar["StrOrPromise"]
-    next_step: ClassVar["StrOrPromise"]  # shown if the import added something
-    model: ClassVar[type[models.Model]]
-    columns: ClassVar[Mapping[str, Column]]
-    required: ClassVar[Sequence[str]]
-    aliases: ClassVar[Mapping[str, str]]
-    most_rows: ClassVar[int]
-    has_dates: ClassVar[bool] = True
+    act: ClassVar[Act] = Act.IMPORTED  # in the decision log
 
-    def __init__(self, file: Path | bytes, date_order: DateOrder | None = None) -> None:
-        """Raises `TableError` if the file as a whole cannot be read."""
-        self.entries: list[Entry] = []
-        self.unread: list[Row] = []  # the rows that could not be parsed
+    def __init__(self) -> None:
         self.faults: list[TableError] = []
         self.outcomes: list[Outcome] = []
         self.effects: list[Effect] = []  # the firm slots that it delays
         self.saved = False
         self._logged: list[tuple[models.Model, Sequence[Change]]] = []
-        self.table = Table(
-            file,
-            self.required,
-            list(self.columns),
-            aliases=self.aliases,
-            date_order=date_order,
-            limits=self.limits(),
-            term=translations.heading,
-        )
-        for row in self.table.rows(self.faults.append):
-            self.unread.append(row)
-            with self.checking(row):
-                self.entries.append(self.read(row))
-                self.unread.pop()
-        if not (self.entries or self.faults):
-            raise TableError(gettext("the file has a header, but no rows"))
-        for line, label in self.table.totals.items():
-            note = gettext("It only adds up other rows.")
-            self.outcomes.append(
-                Outcome(line, _("row of totals"), label, Status.LEFT_OUT, [], [note])
-            )
-
-    @classmethod
-    def limits(cls) -> Limits:
-        return Limits(MAX_FILE_BYTES, MAX_UNCOMPRESSED_BYTES, cls.most_rows)
-
-    def read(self, row: Row) -> Entry:
-        """Parse one row. Do not query the database: the lock is not held yet."""
-        raise NotImplementedError
-
-    def as_read(self, entry: Entry) -> Sequence[object]:
-        """The entry as a row, with a value for each column."""
-        raise NotImplementedError
 
     def apply(self, policy: Policy, now: datetime) -> None:
-        """Write the entries, each inside `checking`, and list the `outcomes`."""
+        """Write the rows, and list the `outcomes`. A file's rows are each inside `checking`."""
         raise NotImplementedError
 
     def run(
@@ -181,6 +136,71 @@ class Importer(Generic[Entry]):
     def summary(self) -> str:
         return " ".join(f"{status.label}: {count}." for status, count in self.counts.items())
 
+    def log(self, subject: models.Model, changes: Sequence[Change]) -> None:
+        """Keep an entry for the decision log. It is written at the end, when subjects have ids."""
+        self._logged.append((subject, changes))
+
+    def _write_log(self) -> None:
+        rows = (
+            Decision.of(self.actor, self.act, row, self.reason, ", ".join(map(str, changes)))
+            for row, changes in self._logged
+        )
+        Decision.objects.bulk_create(rows, BATCH_SIZE)
+
+
+class Importer(Import, Generic[Entry]):
+    """Imports one file. A subclass parses each row into an `Entry`, and then saves the entries."""
+
+    slug: ClassVar[str]
+    title: ClassVar["StrOrPromise"]
+    explanation: ClassVar["StrOrPromise"]
+    next_step: ClassVar["StrOrPromise"]  # shown if the import added something
+    model: ClassVar[type[models.Model]]
+    columns: ClassVar[Mapping[str, Column]]
+    required: ClassVar[Sequence[str]]
+    aliases: ClassVar[Mapping[str, str]]
+    most_rows: ClassVar[int]
+    has_dates: ClassVar[bool] = True
+
+    def __init__(self, file: Path | bytes, date_order: DateOrder | None = None) -> None:
+        """Raises `TableError` if the file as a whole cannot be read."""
+        super().__init__()
+        self.entries: list[Entry] = []
+        self.unread: list[Row] = []  # the rows that could not be parsed
+        self.table = Table(
+            file,
+            self.required,
+            list(self.columns),
+            aliases=self.aliases,
+            date_order=date_order,
+            limits=self.limits(),
+            term=translations.heading,
+        )
+        for row in self.table.rows(self.faults.append):
+            self.unread.append(row)
+            with self.checking(row):
+                self.entries.append(self.read(row))
+                self.unread.pop()
+        if not (self.entries or self.faults):
+            raise TableError(gettext("the file has a header, but no rows"))
+        for line, label in self.table.totals.items():
+            note = gettext("It only adds up other rows.")
+            self.outcomes.append(
+                Outcome(line, _("row of totals"), label, Status.LEFT_OUT, [], [note])
+            )
+
+    @classmethod
+    def limits(cls) -> Limits:
+        return Limits(MAX_FILE_BYTES, MAX_UNCOMPRESSED_BYTES, cls.most_rows)
+
+    def read(self, row: Row) -> Entry:
+        """Parse one row. Do not query the database: the lock is not held yet."""
+        raise NotImplementedError
+
+    def as_read(self, entry: Entry) -> Sequence[object]:
+        """The entry as a row, with a value for each column."""
+        raise NotImplementedError
+
     @contextmanager
     def checking(self, row: Row) -> Iterator[None]:
         """Record a row's error and continue, so that all the errors are listed together."""
@@ -196,17 +216,6 @@ class Importer(Generic[Entry]):
                 if row.cells.get(name):
                     cause = f"{row.quote(name)}: {cause}"
                 self.faults.append(TableError(cause, row.line))
-
-    def log(self, subject: models.Model, changes: Sequence[Change]) -> None:
-        """Keep an entry for the decision log. It is written at the end, when subjects have ids."""
-        self._logged.append((subject, changes))
-
-    def _write_log(self) -> None:
-        rows = (
-            Decision.of(self.actor, Act.IMPORTED, row, self.reason, ", ".join(map(str, changes)))
-            for row, changes in self._logged
-        )
-        Decision.objects.bulk_create(rows, BATCH_SIZE)
 
 
 def assign_fields(

@@ -17,6 +17,7 @@ COMMAND_GROUPS = {
         "import_nodes": "Add or update nodes from a CSV or xlsx file",
         "import_slurm_nodes": "Add or update the GPU nodes that Slurm lists",
         "import_people": "Add or update people and projects from a file",
+        "sync_ldap": "Bring people and project members from the LDAP directory",
         "import_allocations": "Add running and queued allocations from a file",
     },
     "Try things out (no portal needed)": {

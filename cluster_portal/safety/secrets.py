@@ -22,6 +22,7 @@ def _configured_secrets() -> list[str]:
         _secret_key(),
         settings.METRICS_TOKEN,
         settings.OIDC.get("CLIENT_SECRET"),
+        settings.LDAP.get("BIND_PASSWORD"),
         settings.DATABASES["default"].get("PASSWORD"),
         settings.EMAIL_HOST_PASSWORD,
         unquote(urlsplit(settings.REDIS_URL).password or ""),

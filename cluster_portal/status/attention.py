@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
-from core_app.models import Identity, Mail, Policy, Pulse
+from core_app.models import ChatChannel, DirectorySync, Identity, Mail, Policy, Pulse
+from core_app.models.people import DIRECTORY
 from core_app.queries.departures import leaderless_projects, rows_of_departed_requesters
 from monitoring_app.models import IdleWarning, StopOrder, UnbookedUse
 from monitoring_app.queries.unbooked.attention import unbooked_by_account
@@ -67,7 +68,11 @@ def _lists(policy: Policy, now: datetime) -> dict[str, QuerySet[Any]]:
         "left_allocations": left_allocations,
         "left_requests": left_requests,
         "leaderless": leaderless_projects(),
-        "asking": Identity.objects.filter(person=None),
+        "chat_failures": ChatChannel.objects.exclude(failure="").select_related("project"),
+        "asking": Identity.objects.filter(person=None).exclude(issuer=DIRECTORY),
+        "entries_to_link": Identity.objects.filter(person=None, issuer=DIRECTORY),
+        "syncs_held": DirectorySync.objects.exclude(held=[]).only("pk"),
+        "syncs_failed": DirectorySync.objects.exclude(failure="").only("pk"),
     }
 
 

@@ -25,6 +25,7 @@ from scheduler_app.backends import BACKENDS
 from scheduler_app.checks import check_queue
 
 from .chat_check import check_chat
+from .directory_check import check_directory
 from .health import is_sweep_recent
 from .mail_check import check_mail
 from .node_check import check_nodes
@@ -134,6 +135,7 @@ CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
     "restore": check_restore,
     "mail": check_mail,
     "chat": check_chat,
+    "ldap": check_directory,
     "nodes": check_nodes,
     "queue": check_queue,
     **{name: check for backend in BACKENDS.values() for name, check in backend.CHECKS.items()},

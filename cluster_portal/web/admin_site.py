@@ -34,6 +34,7 @@ class PortalAdminSite(admin.AdminSite):
         return super().admin_view(checked, cacheable)
 
     def get_urls(self) -> list[Any]:
+        from cluster_portal.directory.views import directory_action, directory_page
         from cluster_portal.imports.views import import_page, template_file
         from scheduler_app.admin.restore import confirm_restore_view
 
@@ -42,6 +43,10 @@ class PortalAdminSite(admin.AdminSite):
         return [
             path("import/<slug:slug>/", self.admin_view(import_page), name="import"),
             path("import/<slug:slug>/template.<sheet:kind>", template, name="import_template"),
+            path("directory/", self.admin_view(directory_page), name="directory"),
+            path(
+                "directory/<slug:slug>/", self.admin_view(directory_action), name="directory_action"
+            ),
             path("test-mail/", view, name="test_mail"),
             path("restored/", self.admin_view(confirm_restore_view), name="restored"),
             path("status/", self.admin_view(self.status), name="status"),

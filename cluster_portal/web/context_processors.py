@@ -76,6 +76,7 @@ def every_page(request: HttpRequest) -> dict[str, Any]:
     context = {
         "demo": settings.DEMO,
         "mail_server": settings.MAIL_SERVER,
+        "has_directory": bool(settings.LDAP),
         "time_zone": settings.TIME_ZONE,
     }
     person = getattr(request, "user", None)

@@ -1,10 +1,10 @@
-"""The admin of OpenID Connect accounts: see who asked for access, and grant it."""
+"""The admin of accounts at the provider or in the directory: see who waits, and link them."""
 
 from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import F
+from django.db.models import F, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext_lazy as _
@@ -21,7 +21,14 @@ from .people import PROFILE_FIELDS
 
 
 class LinkForm(PortalForm):
-    person = forms.ModelChoiceField(Person.objects.filter(is_active=True), label=_("Person"))
+    # Someone whose entry was deleted and created again was deactivated in between.
+    person = forms.ModelChoiceField(
+        Person.objects.filter(
+            Q(is_active=True)
+            | Q(pk__in=Identity.objects.filter(has_deactivated=True).values("person"))
+        ),
+        label=_("Person"),
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -33,7 +40,9 @@ class LinkForm(PortalForm):
 class NewPersonForm(PortalForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields.update(forms.fields_for_model(Person, ["username", *PROFILE_FIELDS]))
+        # The sync brings the rest of an entry of the directory.
+        typed = ["language", "role"] if self.initial.get("is_in_directory") else PROFILE_FIELDS
+        self.fields.update(forms.fields_for_model(Person, ["username", *typed]))
 
 
 def is_waiting(identity: Identity) -> bool:
@@ -41,6 +50,8 @@ def is_waiting(identity: Identity) -> bool:
 
 
 def suggested_person_fields(identity: Identity) -> dict[str, Any]:
+    if identity.is_in_directory:
+        return {"username": identity.username, "is_in_directory": True}
     email = identity.email if identity.email_verified else ""
     return {"name": identity.name, "email": email, "username": email.partition("@")[0]}
 
@@ -71,7 +82,7 @@ class IdentityAdmin(ReadOnlyAdmin):
     buttons = ACTIONS
     list_display = ["__str__", "name", "email_verified", "linked_to", "seen_at"]
     list_select_related = ["person"]
-    search_fields = ["name", "email", "subject", "person__username"]
+    search_fields = ["name", "email", "subject", "username", "person__username"]
 
     @admin.display(description=_("person"), ordering="person")
     def linked_to(self, identity: Identity) -> str:

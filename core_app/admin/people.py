@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import forms as auth_forms
@@ -14,12 +15,14 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
+from core_app.engine.decision_log import log_decision
 from core_app.engine.password_links import INVITATION, LIFETIMES
 from core_app.errors import Refused
 from core_app.forms.choices import AutocompleteMixin
 from core_app.forms.receipts import mark_form_succeeded
 from core_app.forms.text import TextLimitMixin
-from core_app.models import ApiToken, Membership, Person, Project
+from core_app.models import Act, ApiToken, DirectorySync, Membership, Person, Project
+from core_app.models.people import KEEP_LOCAL_SYSADMIN
 from core_app.services.administration import check_a_sysadmin_remains
 from core_app.signin.passwords import invite
 from core_app.web.admin_base import PortalModelAdmin, ReadOnlyAdmin
@@ -50,6 +53,10 @@ class MembershipFormSet(forms.BaseInlineFormSet):
         for form in self.forms:
             if (form.instance.project_id, form.instance.person_id) in stored:
                 form.add_error(None, _("This membership was added meanwhile. Reload the page."))
+        for form in self.initial_forms:
+            if form.cleaned_data.get("DELETE") or {"person", "project"} & set(form.changed_data):
+                for stored_row in Membership.objects.filter(pk=form.instance.pk):
+                    stored_row.check_removable()
 
 
 class MembershipInline(AutocompleteMixin, admin.TabularInline):
@@ -85,7 +92,19 @@ class AddPersonForm(TextLimitMixin, auth_forms.UserCreationForm):
 
 
 class PasswordForm(TextLimitMixin, auth_forms.AdminPasswordChangeForm):
-    pass
+    def clean(self) -> dict[str, Any]:
+        values = super().clean() or self.cleaned_data
+        is_last = settings.LDAP and Person.objects.local_sysadmins() == [self.user]
+        if is_last and not values.get("set_usable_password"):
+            self.add_error(None, KEEP_LOCAL_SYSADMIN)
+        return values
+
+
+def _directory_fields(person: Any) -> list[str]:
+    """The admin asks several times for one page, so the answer is kept on the instance."""
+    if person and not hasattr(person, "fields_of_directory"):
+        person.fields_of_directory = person.directory_fields()
+    return person.fields_of_directory if person else []
 
 
 @admin.register(Person)
@@ -103,6 +122,17 @@ class PersonAdmin(PortalModelAdmin, ConfirmDeparturesMixin, auth_admin.UserAdmin
     add_fieldsets = [(None, {"fields": ["username", *PROFILE_FIELDS, "password1", "password2"]})]
     add_form_template = "admin/change_form.html"
     change_form_template = "account/person.html"
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return _directory_fields(obj)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if not _directory_fields(obj):
+            return super().get_fieldsets(request, obj)
+        origin = _("They log in with the directory's password, and their data comes from there.")
+        return [
+            (None, {"fields": ["username", *PROFILE_FIELDS, "is_active"], "description": origin})
+        ]
 
     def response_add(self, request: HttpRequest, obj: Any, post_url_continue: Any = None) -> Any:
         if not obj.has_usable_password() and (links := self.send_invitations(request, [obj])):
@@ -142,6 +172,16 @@ class ProjectAdmin(AutocompleteMixin, PortalModelAdmin, ConfirmDeparturesMixin):
     list_select_related = ["pi"]
     search_fields = ["name", "pi__name", "pi__username"]
     inlines = [MembershipInline]
+
+    def get_exclude(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return [] if settings.LDAP else ["directory_group"]
+
+    def save_related(self, request: Any, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        if "directory_group" in form.changed_data:
+            project = form.instance
+            log_decision(request.user, Act.GROUP_CHOSEN, project, detail=project.directory_group)
+            DirectorySync.ask_for_run()
 
 
 @admin.register(ApiToken)

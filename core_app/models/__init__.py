@@ -5,7 +5,7 @@ from .people import Membership, Person, Project, Role
 from .policy import IdleAction, Policy, Priority
 from .pulses import Pulse
 from .receipts import Receipt
-from .signin import Attempt, Identity, LoginCode
+from .signin import Attempt, DirectorySync, Identity, LoginCode
 from .tokens import ApiToken, FeedKey
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "ChatChannel",
     "ChatMessage",
     "Decision",
+    "DirectorySync",
     "FeedKey",
     "Identity",
     "IdleAction",

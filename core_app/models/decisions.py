@@ -94,6 +94,8 @@ class Act(models.TextChoices):
     PI_CHANGED = "pi_changed", _("Principal investigator changed")
     INVITED = "invited", _("Invited to choose a password")
     IMPORTED = "imported", _("Imported from a file")
+    SYNCED = "synced", _("Brought from the directory")
+    GROUP_CHOSEN = "group_chosen", _("Directory group changed")
     LINKED = "linked", _("External account linked")
     CHAT_ADDED = "chat_added", _("Chat channel added")
     CHAT_READDRESSED = "chat_readdressed", _("Address of a chat channel replaced")

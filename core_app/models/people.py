@@ -4,11 +4,11 @@
 counts. Every other question about membership is answered from those two.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from functools import cache
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -23,7 +23,13 @@ from django.utils.translation import gettext_lazy as _
 from core_app.utils.duplicates import duplicate_errors, rows_with_same_text
 from core_app.utils.formats import one_line
 
+if TYPE_CHECKING:
+    from .signin import Identity
+
 Row = TypeVar("Row", bound=models.Model)
+
+DIRECTORY = "LDAP"  # the issuer of an `Identity` that is an entry of the directory
+DIRECTORY_FIELDS = ("username", "name", "email", "unix_name")  # of a person, which it brings
 
 
 class Role(models.TextChoices):
@@ -56,6 +62,11 @@ class PersonManager(BaseUserManager["Person"]):
     def sysadmins(self) -> models.QuerySet["Person"]:
         return self.filter(role=Role.SYSADMIN, is_active=True)
 
+    def local_sysadmins(self) -> list["Person"]:
+        """Those who can log in while the directory is down."""
+        unlinked = self.sysadmins().exclude(identities__issuer=DIRECTORY)
+        return [person for person in unlinked if person.has_usable_password()]
+
     def named(self, username: str) -> "Person | None":
         """Find a person by username in any letter case. None if two people could match."""
         found = rows_with_same_text(self.all(), "username", username, accents_count=True)
@@ -71,6 +82,12 @@ class PersonManager(BaseUserManager["Person"]):
 
 def _only(people: list["Person"]) -> "Person | None":
     return people[0] if len(people) == 1 else None
+
+
+KEEP_LOCAL_SYSADMIN = _(
+    "One sysadmin must keep a local password, to log in when the directory is down. "
+    "Add another one first."
+)
 
 
 def refuse_root(unix_name: str) -> None:
@@ -134,6 +151,29 @@ class Person(AbstractBaseUser):
             errors |= duplicate_errors(self, field, message, accents_count=True)
         if errors:
             raise ValidationError(errors)
+        stays = self.is_active and self.role == Role.SYSADMIN
+        if settings.LDAP and not stays and Person.objects.local_sysadmins() == [self]:
+            raise ValidationError(KEEP_LOCAL_SYSADMIN)
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        super().clean_fields(exclude)
+        if owned := [name for name in self.directory_fields() if name not in (exclude or ())]:
+            stored = Person.objects.values(*owned).get(pk=self.pk)
+            if changed := [name for name in owned if getattr(self, name) != stored[name]]:
+                message = _("This comes from the directory. Change it there.")
+                raise ValidationError(dict.fromkeys(changed, message))
+
+    def directory_entry(self) -> "Identity | None":
+        """None for everyone once the portal has no directory, so that they can be edited again."""
+        if not (settings.LDAP and self.pk):
+            return None
+        return self.identities.filter(issuer=DIRECTORY).first()
+
+    def directory_fields(self) -> list[str]:
+        """What only the sync changes. A name or address that their entry lacks can be typed."""
+        if not (entry := self.directory_entry()):
+            return []
+        return [name for name in DIRECTORY_FIELDS if name == "unix_name" or getattr(entry, name)]
 
     @property
     def is_sysadmin(self) -> bool:
@@ -248,6 +288,12 @@ class Project(models.Model):
         default=True,
         help_text=_("When off, its requests go straight to the sysadmins."),
     )
+    directory_group = models.CharField(
+        _("directory group"),
+        max_length=500,
+        blank=True,
+        help_text=_("Its name or DN. The sync makes the people in it members of the project."),
+    )
 
     objects = ProjectQuerySet.as_manager()
     _remembered: tuple[Person, dict[int, bool]] | None = None
@@ -325,6 +371,7 @@ class Membership(models.Model):
     )
     is_deputy = models.BooleanField(_("deputy of the PI"), default=False)
     ends_on = models.DateField(_("last day"), null=True, blank=True)
+    from_directory = models.BooleanField(default=False, editable=False)
 
     objects = MembershipQuerySet.as_manager()
 
@@ -344,3 +391,15 @@ class Membership(models.Model):
         """`current()` and `may_be_member` for one row, so that a list needs no query for each."""
         has_ended = self.ends_on is not None and self.ends_on < timezone.localdate()
         return self.person.may_be_member and not has_ended
+
+    @property
+    def follows_group(self) -> bool:
+        """Whether the sync would add them again if they were removed."""
+        is_synced = bool(settings.LDAP) and self.from_directory
+        return is_synced and bool(self.project.directory_group) and self.person.may_be_member
+
+    def check_removable(self) -> None:
+        if self.follows_group and self.person_id != self.project.pi_id:
+            message = _("%(person)s is a member through the group %(group)s. Remove them from it.")
+            names = {"person": self.person, "group": self.project.directory_group}
+            raise ValidationError(message, params=names)

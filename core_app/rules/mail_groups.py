@@ -38,7 +38,7 @@ KINDS = {
     """,
     Group.TO_DO: """
         endorse request_waiting requester_left meeting meeting_cancelled
-        submitted trial_ended extension_asked exemption_asked access_asked
+        submitted trial_ended extension_asked exemption_asked access_asked directory_waits
     """,
     Group.ANSWERS: """
         approved trial rejected changes_requested withdrawn comment
@@ -57,7 +57,7 @@ KINDS = {
     """,
     Group.CLUSTER: """
         health health_recovered blind warning_unsent stuck held_up leftover_memory
-        reservation_problem
+        reservation_problem directory_down
     """,
 }
 GROUP_OF = {kind: group for group, kinds in KINDS.items() for kind in kinds.split()}

@@ -91,6 +91,7 @@ def remove_member(actor: Person, membership: Membership) -> None:
     with plan_lock():
         if current := Membership.objects.filter(pk=membership.pk).first():
             _require_pi_for_deputies(actor, current.project, current.is_deputy)
+            current.check_removable()
             record_removal(actor, current)
             current.delete()
 

@@ -1,4 +1,4 @@
-"""Links OpenID Connect accounts to people. Roles never come from the provider."""
+"""Links accounts at the provider or in the directory to people. Neither ever gives a role."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from core_app.directory.links import hand_over
 from core_app.engine import outbox
 from core_app.engine.decision_log import log_decision
 from core_app.errors import Refused
@@ -62,8 +63,11 @@ def _owner_of_address(identity: Identity) -> Person | None:
 def link_to_person(actor: Person, identity: Identity, person: Person) -> None:
     require(actor.is_sysadmin)
     identity = _lock_unlinked(identity)
-    if not person.is_active:
+    returns = identity.is_in_directory and person.identities.filter(has_deactivated=True).exists()
+    if not (person.is_active or returns):
         raise Refused(_("%(person)s is deactivated.") % {"person": person})
+    if identity.is_in_directory:
+        hand_over(person, identity)
     _link(actor, identity, person)
     outbox.send("access_granted", [person], reverse("login"), identity=identity)
 

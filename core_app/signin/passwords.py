@@ -3,15 +3,30 @@
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.urls import reverse
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from core_app.engine import outbox, password_links
 from core_app.engine.decision_log import log_decision
 from core_app.errors import Refused
 from core_app.models import Act, Person
 from core_app.preconditions import require
+
+USES_DIRECTORY = gettext_lazy("%(person)s logs in with the directory's password, and has no other.")
+
+
+class NotLinkedValidator:
+    """A password validator, so that every form and command that sets a password applies it."""
+
+    def validate(self, password: str, user: Person | None = None) -> None:
+        if user and user.directory_entry():
+            raise ValidationError(USES_DIRECTORY % {"person": user}, code="linked")
+
+    def get_help_text(self) -> str:
+        return _("An account from the directory cannot have a password here.")
 
 
 @transaction.atomic
@@ -21,6 +36,8 @@ def invite(actor: Person, person: Person) -> str | None:
     person = Person.objects.select_for_update().get(pk=person.pk)
     if not person.is_active:
         raise Refused(_("%(person)s is deactivated.") % {"person": person})
+    if person.directory_entry():
+        raise Refused(USES_DIRECTORY % {"person": person})
     if person.has_usable_password():
         raise Refused(_("%(person)s already has a password.") % {"person": person})
     person.set_unusable_password()  # a new random value, which invalidates earlier links

@@ -9,6 +9,7 @@ from django.contrib import admin
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from cluster_portal.directory.views import ACTIONS as DIRECTORY_ACTIONS
 from cluster_portal.imports.views import IMPORTERS
 from core_app.models import ApiToken, FeedKey, Identity
 from core_app.services.chat import add_channel, send_test
@@ -122,6 +123,9 @@ def addresses(world, scene):
     for slug in IMPORTERS:
         add("admin:import", slug)
         add("admin:import_template", slug, "csv")
+    add("admin:directory")
+    for slug in DIRECTORY_ACTIONS:
+        add("admin:directory_action", slug)
     add("admin:app_list", "core")
     add("admin:auth_user_password_change", world.student.pk)
     for slug in GPU_ACTIONS:

@@ -1,7 +1,9 @@
 """Every mail, rendered by the code that really sends it. A missing variable is an error."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal
+from unittest.mock import patch
 
 import pytest
 from django.template import Variable, VariableDoesNotExist, engines
@@ -10,9 +12,11 @@ from django.templatetags.i18n import BlockTranslateNode
 from django.test.signals import template_rendered
 from django.utils import translation
 
+from cluster_portal.directory.sync import sync_directory
 from core_app.chat import kinds
+from core_app.directory.listing import NO_ANSWER, Account, DirectoryError, Listing
 from core_app.engine import outbox
-from core_app.models import ChatMessage, Mail, Person
+from core_app.models import ChatMessage, Identity, Mail, Person
 from core_app.services.chat import add_channel
 from core_app.signin import identities, passwords
 from core_app.signin.provider import Claims
@@ -248,6 +252,19 @@ def joining(world):
     passwords.send_reset(world.outsider.email)
 
 
+def syncing(world):
+    """The directory's answers are given, since only the mails matter here."""
+    ana, pi = Account("uid=ana", "1", "asoto"), Account("uid=pi", "2", "pi")
+    down = DirectoryError(NO_ANSWER, "Timeout")
+    answers = [Listing([ana, pi]), Listing([pi]), down, down]
+    with patch("core_app.directory.server.read_listing", side_effect=answers):
+        for _answer in answers:
+            with suppress(DirectoryError):
+                sync_directory(None)
+            world.clock.shift(HOUR)
+    identities.link_to_person(world.sysadmin, Identity.objects.get(username="pi"), world.pi)
+
+
 @pytest.mark.parametrize("language", ["es", "en"])
 def test_every_mail_renders_from_its_real_context(world, rendered, language):
     Person.objects.update(language=language)
@@ -267,6 +284,7 @@ def test_every_mail_renders_from_its_real_context(world, rendered, language):
     wasting(world)
     overspending(world)
     joining(world)
+    syncing(world)
 
     names = [*FOLDER.glob("mail/*"), *FOLDER.glob("direct/*.txt"), *FOLDER.glob("chat/*")]
     assert rendered == {(name.relative_to(FOLDER).as_posix(), language) for name in names}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.routes import roles
 from tests.routes import scene as scenes
-from tests.routes.tables import admin, api, chat, pages
+from tests.routes.tables import admin, api, chat, directory, pages
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def callers(world, scene):
 
 @pytest.fixture
 def page_routes(world, scene):
-    tables = pages.TABLES + admin.TABLES + chat.TABLES
+    tables = pages.TABLES + admin.TABLES + chat.TABLES + directory.TABLES
     return [route for table in tables for route in table(world, scene)]
 
 

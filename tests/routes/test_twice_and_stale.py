@@ -28,6 +28,7 @@ WITHOUT_KEYS = {
 ABOUT_NO_ROW = {
     *["request_new", "comment", "account name", "revoke_token", "mark_read", "admin:test_mail"],
     *["attachment_remove", "admin:core_person_changelist", "borrow"],
+    "admin:directory_action",  # its values name what was shown: see tests/cluster_portal/directory
 }
 TYPED = ["reason", "justification", "review_note", "notes", "objective"]
 
