@@ -3,19 +3,25 @@
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from datetime import time as clock
+from functools import partial
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 import holidays
 
 from core_app.rules.working_hours import ANY_TIME, Flexibility, WorkingHours
 from scheduler_app.planner import Claim, Cluster, Demand, Hold, Machine, Slot, Window, plan, share
+from scheduler_app.rules.turn_delays import delayed_by_turns
+from scheduler_app.rules.turns import Entry, Held, Member, join, next_of_each_project
 
 SIZES = [(1_000, 128), (10_000, 1_280)]
 RUNS = 3
+PROJECTS = 20
+T = TypeVar("T")
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 # A Monday morning, with Independence Day and a weekend ahead.
 NOW = int(datetime(2027, 9, 13, 14, tzinfo=UTC).timestamp())
@@ -77,32 +83,58 @@ def made_up_claim(number: int, rng: random.Random) -> Claim:
     )
 
 
-def as_stored(claim: Claim, slot: Slot) -> Claim:
+def project_of(claim: Claim) -> int:
+    """The first project floods the queue with every other claim."""
+    return claim.id % 2 and 1 + claim.id % (PROJECTS - 1)
+
+
+def as_entry(claim: Claim) -> Entry:
+    member, size = Member(project_of(claim), None), claim.demand.gpus * claim.length
+    return Entry(claim.id, member, claim.tier, claim.submitted, size, claim.firm)
+
+
+def take_turns(queued: list[Claim], arrivals: list[Claim], held: Held) -> list[Claim]:
+    """All the claims in order of rank, each with its place. `queued` is in that order."""
+    claims = {claim.id: claim for claim in (*queued, *arrivals)}
+    queue = join([*map(as_entry, queued)], map(as_entry, arrivals), held)
+    return [replace(claims[entry.id], place=place) for place, entry in enumerate(queue, 1)]
+
+
+def as_stored(claim: Claim, slot: Slot, by_age: bool) -> Claim:
     """The claim as the portal would store it, firm by the policy's defaults."""
-    firm = slot.start - NOW <= DAY or NOW - claim.submitted >= 7 * DAY
+    firm = slot.start - NOW <= DAY or by_age
     promised = slot.promised if firm else None
     return replace(
         claim, firm=firm, promised=promised, start=slot.start, nodes=frozenset(slot.shares)
     )
 
 
-def timed(cluster: Cluster, claims: list[Claim]) -> tuple[float, dict[int, Slot]]:
+def timed(work: Callable[[], T]) -> tuple[float, T]:
     """The median of the CPU time, which other work on the machine disturbs least."""
     times = []
     for _ in range(RUNS):
         began = time.process_time()
-        slots = plan(cluster, claims)
+        result = work()
         times.append(time.process_time() - began)
+    return sorted(times)[RUNS // 2], result
+
+
+def timed_plan(cluster: Cluster, claims: list[Claim]) -> tuple[float, dict[int, Slot]]:
+    seconds, slots = timed(partial(plan, cluster, claims))
     assert len(slots) == len(claims), "every allocation must get a slot"
-    return sorted(times)[RUNS // 2], slots
+    return seconds, slots
 
 
 def measure(allocations: int, nodes: int) -> Iterator[str]:
     rng = random.Random(1)
     cluster = made_up_cluster(nodes, rng)
     claims = [made_up_claim(number, rng) for number in range(1, allocations + 1)]
-    seconds, first = timed(cluster, claims)
-    claims = [as_stored(claim, first[claim.id]) for claim in claims]
+    held = {Member(project, None): rng.randrange(nodes * 8 * DAY) for project in range(PROJECTS)}
+    claims = take_turns([], claims, held)
+    seconds, first = timed_plan(cluster, claims)
+    old = [claim for claim in claims if NOW - claim.submitted >= 7 * DAY]
+    aged = next_of_each_project((project_of(c), first[c.id].start, c.id) for c in old)
+    claims = [as_stored(claim, first[claim.id], claim.id in aged) for claim in claims]
     firm = sum(claim.firm for claim in claims)
     yield f"{allocations:,} allocations on {nodes:,} nodes ({firm:,} turn firm)"
     yield f"  {'from nothing':<32}{seconds:6.2f} s"
@@ -110,14 +142,18 @@ def measure(allocations: int, nodes: int) -> Iterator[str]:
     longest = max(cluster.holds, key=lambda hold: (hold.share.gpus, hold.end))
     released = replace(cluster, holds=[hold for hold in cluster.holds if hold is not longest])
     urgent = Claim(allocations + 1, Demand(32), 72 * HOUR, priority=1, submitted=NOW)
+    placing, with_urgent = timed(partial(take_turns, claims, [urgent], held))
     for name, changed, queued in [
         ("replan, nothing changed", cluster, claims),
-        ("replan after a P1 arrival", cluster, [*claims, urgent]),
+        ("replan after a P1 arrival", cluster, with_urgent),
         ("replan after a release", released, claims),
     ]:
-        seconds, slots = timed(changed, queued)
+        seconds, slots = timed_plan(changed, queued)
         moved = sum(slots[number].start != slot.start for number, slot in first.items())
         yield f"  {name:<32}{seconds:6.2f} s   {moved:,} slots moved"
+    yield f"  {'give that arrival its place':<32}{placing:6.2f} s"
+    seconds, delayed = timed(partial(delayed_by_turns, cluster, claims, first))
+    yield f"  {'find who waits for a turn':<32}{seconds:6.2f} s   {len(delayed):,} slots"
 
 
 if __name__ == "__main__":

@@ -27,8 +27,11 @@ from requests_app.queries.competing_requests import competing_requests
 from requests_app.queries.meetings import uncancelled_meetings
 from requests_app.views.requests import request_context
 from scheduler_app.models import Wait
-from scheduler_app.queries.node_options import options_from_forecast, shortlist
-from scheduler_app.queries.snapshot import take_snapshot
+from scheduler_app.queries.node_options import (
+    options_from_forecast,
+    shortlist,
+    snapshot_at_approval,
+)
 
 from .facts import meeting_facts
 from .models import WITH_SYSADMINS, GpuRequest
@@ -187,13 +190,16 @@ def _planned(gpu_request: GpuRequest, typed: QueryDict) -> dict[str, Any]:
     """Node options, advice and the budget warning, for the priority and time in the form."""
     tried, policy = ReviewPreviewForm(typed).applied_to(gpu_request), Policy.current()
     allocation = review.allocation_for(tried)
-    snapshot = take_snapshot(policy, timezone.now())
+    snapshot = snapshot_at_approval(allocation, policy, timezone.now())
     advice = Advice(tried, snapshot.cluster.nodes.values())
     options = options_from_forecast(
         advice.plan(allocation, snapshot), allocation, tried.pinned_start
     )
+    queued = [each for each in snapshot.waiting.values() if each.project_id == tried.project_id]
     return {
         "tried": tried,
+        "queued": len(queued),
+        "queued_hours": sum(each.gpus * each.duration.total_seconds() for each in queued) / 3600,
         "advice": advice,
         "nodes": shortlist(options, tried.node_id, typed.get("find", "").strip()),
         "rivals": competing_requests(tried, set(snapshot.cluster.nodes.values())),

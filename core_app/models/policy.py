@@ -110,6 +110,13 @@ class Policy(models.Model):
         validators=[validate_dates],
         help_text=_("Besides Chile's public holidays. One date a line, such as 2027-09-17."),
     )
+    fair_turns = models.BooleanField(
+        _("projects take turns in the queue"),
+        default=True,
+        help_text=_(
+            "If this is off, equals in priority and flexibility go in order of submission."
+        ),
+    )
     holder_gap: timedelta = duration_field(_("time between successive holders"), minutes=5)
     firm_within: timedelta = duration_field(_("a slot is firm once it starts within"), hours=24)
     firm_after: timedelta = duration_field(_("a slot is firm once it has waited"), days=7)

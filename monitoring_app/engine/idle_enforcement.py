@@ -180,8 +180,9 @@ def _apply_to_minutes(
             warnings.issue_warning(allocation, stretch, policy, now)
         elif event == Event.REMIND and stretch:
             warnings.send_reminder(allocation, stretch, policy, now)
-        elif event == Event.ACT:
-            warnings.enforce_warning(allocation, policy, now)
+        elif event == Event.ACT and stretch:
+            began = watch.cursor - (stretch.known + stretch.unknown) * policy.minute
+            warnings.enforce_warning(allocation, policy, now, began)
         elif event in (Event.CORRECTED, Event.LAPSED):
             warnings.close_warning(allocation, Outcome(event), now)
             accepted_at = None

@@ -82,7 +82,9 @@ def _send(
     return outbox.send(kind, people, allocation.get_absolute_url(), "", **context)
 
 
-def enforce_warning(allocation: Allocation, policy: Policy, now: datetime) -> None:
+def enforce_warning(
+    allocation: Allocation, policy: Policy, now: datetime, idle_since: datetime | None = None
+) -> None:
     """Pause or terminate, unless enforcement is blocked. If it is, the rule retries each minute."""
     warning = allocation.warnings.open().get()
     if warning.action == IdleAction.WARN_ONLY or enforcement_blocker_now(allocation, policy, now):
@@ -95,7 +97,7 @@ def enforce_warning(allocation: Allocation, policy: Policy, now: datetime) -> No
         outbox.send("paused", people, link, allocation=allocation)
     else:
         close_warning(allocation, Outcome.TERMINATED, now)
-        wait = lifecycle.terminate_idle(allocation, policy, now)
+        wait = lifecycle.terminate_idle(allocation, policy, now, idle_since)
         again = may_requeue(allocation)
         bans = BorrowingBan.objects.in_force(now).filter(allocation=allocation)
         ban = bans.first() if lending_nodes() else None

@@ -45,6 +45,7 @@ class Stretch:
     warned: bool = False
     known_since_acceptance: int = 0  # the countdown
     reminded: bool = False
+    unknown: int = 0  # how many of its minutes have no valid reading
 
 
 class Event(StrEnum):
@@ -130,7 +131,12 @@ def _after_warning(
 
 def _unknown_minute(stretch: Stretch, rule: Rule) -> tuple[Stretch | None, Event | None]:
     # An unknown minute counts towards neither the 4 hours nor the 2 hours.
-    stretch = replace(stretch, known_in_a_row=0, unknown_in_a_row=stretch.unknown_in_a_row + 1)
+    stretch = replace(
+        stretch,
+        known_in_a_row=0,
+        unknown_in_a_row=stretch.unknown_in_a_row + 1,
+        unknown=stretch.unknown + 1,
+    )
 
     # After 16 unknown minutes in a row the stretch ends, and so does its warning.
     if stretch.unknown_in_a_row >= rule.lapse_after:

@@ -7,7 +7,7 @@ from math import ceil
 
 from requests_app.models import GpuRequest, Method
 from scheduler_app.models import Allocation
-from scheduler_app.planner import Machine, Reason, Slot
+from scheduler_app.planner import Machine, Reason
 from scheduler_app.queries.node_options import Forecast
 from scheduler_app.queries.snapshot import Snapshot, from_timestamp
 from scheduler_app.queries.validation import describe_cluster
@@ -73,14 +73,14 @@ class Advice:
 
     def plan(self, allocation: Allocation, snapshot: Snapshot) -> Forecast:
         """Plan the unsaved allocation that approval would queue. Return the forecast for reuse."""
-        outlook = StartForecast(snapshot, snapshot.claim(allocation))
+        outlook = StartForecast(snapshot, snapshot.claim(allocation), allocation)
         slot, deadline = outlook.slot, allocation.deadline
         until = from_timestamp(slot.end) if slot else None
         self.start = Start(
             priority=allocation.priority,
             at=from_timestamp(slot.start) if slot else None,
             until=until,
-            reason=_reason(slot, allocation, snapshot),
+            reason=_reason(outlook, allocation, snapshot),
             misses_deadline=bool(until and deadline and until > deadline),
             sooner=outlook.changes(self._other_hardware()),
         )
@@ -105,9 +105,10 @@ class Advice:
         return others - set(self.asked)
 
 
-def _reason(slot: Slot | None, allocation: Allocation, snapshot: Snapshot) -> str:
+def _reason(outlook: StartForecast, allocation: Allocation, snapshot: Snapshot) -> str:
     """The wait reason as the queue shows it, but without the name of the project ahead."""
-    reason = wait_reason(allocation, slot, snapshot) if slot else UNAVAILABLE
+    slot = outlook.slot
+    reason = wait_reason(allocation, slot, snapshot, outlook.by_turns) if slot else UNAVAILABLE
     if reason == Reason.NOW:
         return ""
     return wait_explained(Allocation(wait_reason=reason))

@@ -8,7 +8,7 @@ from itertools import combinations
 from math import ceil
 
 from core_app.rules.working_hours import ANY_TIME, Flexibility
-from scheduler_app.models import HardwareDemand
+from scheduler_app.models import Allocation, HardwareDemand
 from scheduler_app.planner import FOREVER, Claim, Slot
 from scheduler_app.queries.node_options import Forecast
 from scheduler_app.queries.snapshot import Snapshot, from_timestamp
@@ -43,9 +43,11 @@ class Change:
 
 
 class StartForecast:
-    def __init__(self, snapshot: Snapshot, claim: Claim) -> None:
+    def __init__(
+        self, snapshot: Snapshot, claim: Claim, allocation: Allocation | None = None
+    ) -> None:
         self._claim = claim
-        self.forecast = Forecast(snapshot, replace(claim, flexibility=ANY_TIME))
+        self.forecast = Forecast(snapshot, replace(claim, flexibility=ANY_TIME), allocation)
         # A flexibility checkbox also raises the rank, so the forecast needs those claims first.
         unticked = [box for box in Flexibility._fields if not getattr(claim.flexibility, box)]
         self._with_boxes = {
@@ -55,6 +57,7 @@ class StartForecast:
         }
         slot = self.forecast.slot(claim)
         self.slot: Slot | None = slot and self.forecast.plan.explain(claim, slot)
+        self.by_turns = bool(self.slot and self.forecast.is_delayed_by_turns(claim, self.slot))
         self._by = slot.start - MIN_GAIN_SECONDS if slot else FOREVER - 1
 
     def changes(self, other_hardware: Iterable[Hardware]) -> list[Change]:

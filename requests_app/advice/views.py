@@ -18,7 +18,8 @@ from core_app.web.actions import PersonRequest
 from requests_app.models import GpuRequest
 from requests_app.services.review import allocation_for, may_skip_review
 from scheduler_app.budgets import budget_usage, overruns
-from scheduler_app.queries.snapshot import machines, take_snapshot
+from scheduler_app.queries.node_options import snapshot_at_approval
+from scheduler_app.queries.snapshot import machines
 
 from .advise import Advice
 from .forms import PartialRequestForm
@@ -32,16 +33,26 @@ def render_fragment(template: str, context: dict[str, Any]) -> HttpResponse:
 @require_GET
 @login_required
 def advice(request: PersonRequest, pk: int | None = None) -> HttpResponse:
-    """Advice on the form's current values. A saved request keeps its rank in the queue."""
+    """Advice on the form's current values. A saved request keeps its submission time."""
     person, policy = request.user, Policy.current()
     require(not person.is_visitor)
     own = GpuRequest.objects.visible_to(person).filter(requester=person)
     typed = PartialRequestForm(request.GET, policy)
     supposed = typed.applied_to(get_object_or_404(own, pk=pk) if pk else GpuRequest())
-    # The plan depends on the requester, not on the project.
-    supposed.requester, supposed.project = person, Project()
+    # Until a project is chosen, assume one that has held and queued nothing.
+    supposed.project = _chosen_project(request) or (supposed.project if pk else Project())
+    supposed.requester = person
     context = {"typed": typed, "advice": _advice_on(supposed, policy)}
     return render_fragment("advice/live.html", context)
+
+
+def _chosen_project(request: PersonRequest) -> Project | None:
+    projects = forms.ModelChoiceField(Project.objects.with_member(request.user))
+    try:
+        project: Project = projects.clean(request.GET.get("project"))
+    except ValidationError:
+        return None
+    return project
 
 
 def _advice_on(supposed: GpuRequest, policy: Policy) -> Advice:
@@ -52,9 +63,10 @@ def _advice_on(supposed: GpuRequest, policy: Policy) -> Advice:
     if may_skip_review(supposed, policy) and not supposed.priority:
         supposed.priority = Priority.P3
     supposed.approved_hours = None  # they applied to the request before this edit
-    snapshot = take_snapshot(policy, now)
+    allocation = allocation_for(supposed)
+    snapshot = snapshot_at_approval(allocation, policy, now)
     found = Advice(supposed, snapshot.cluster.nodes.values())
-    found.plan(allocation_for(supposed), snapshot)
+    found.plan(allocation, snapshot)
     return found
 
 
@@ -75,12 +87,9 @@ def team_usage_history(request: PersonRequest, pk: int) -> HttpResponse:
 def budget(request: PersonRequest) -> HttpResponse:
     """Separate from the advice, because only this shows project data, and it needs no plan."""
     require(not request.user.is_visitor)
-    projects = forms.ModelChoiceField(Project.objects.with_member(request.user))
-    try:
-        project = projects.clean(request.GET.get("project"))
-    except ValidationError:
+    if not (project := _chosen_project(request)):
         return HttpResponse()
-    context = {"project": project, "standing": budget_usage(project)}
+    context: dict[str, Any] = {"project": project, "standing": budget_usage(project)}
     asked = PartialRequestForm(request.GET, Policy.current()).applied_to(GpuRequest())
     if asked.gpus and asked.hours:
         length = from_hours(asked.hours)

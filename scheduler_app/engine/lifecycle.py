@@ -29,6 +29,7 @@ from scheduler_app.models import (
 from scheduler_app.queries.team_processes import people_with_processes
 
 from .restarts import notify_late_processes, stop_watching_team, watch_for_restarts
+from .turns import credit_unused_hours
 
 MAX_OUTSIDER_MAILS = 10  # per allocation; its page still shows every outsider
 
@@ -81,6 +82,8 @@ def order_stop(allocation: Allocation, why: EndReason, now: datetime) -> None:
     _save_ordered_accounts(allocation)
     pending = allocation.extensions.filter(state=Extension.State.PENDING)
     pending.update(state=Extension.State.LAPSED, decided_at=now)
+    if now < allocation.ends_at:
+        credit_unused_hours(allocation, now)
     if not allocation.is_enforced:
         end(allocation, now)
 
@@ -95,7 +98,9 @@ def _save_ordered_accounts(allocation: Allocation) -> list[GpuProcess]:
     return [seen for seen in own if seen.user in new]
 
 
-def terminate_idle(allocation: Allocation, policy: Policy, now: datetime) -> Wait | None:
+def terminate_idle(
+    allocation: Allocation, policy: Policy, now: datetime, idle_since: datetime | None = None
+) -> Wait | None:
     """Stop it for underutilization.
 
     Its requester then cannot borrow and, unless it never ran a process, gets no new slot either.
@@ -106,7 +111,9 @@ def terminate_idle(allocation: Allocation, policy: Policy, now: datetime) -> Wai
     BorrowingBan.objects.create(allocation=allocation, person=allocation.requester, until=until)
     if not allocation.ran_a_process:
         return None
-    return Wait.objects.create(allocation=allocation, person=allocation.requester, until=until)
+    return Wait.objects.create(
+        allocation=allocation, person=allocation.requester, until=until, idle_since=idle_since
+    )
 
 
 def cancel(allocation: Allocation, now: datetime) -> None:
@@ -115,6 +122,7 @@ def cancel(allocation: Allocation, now: datetime) -> None:
     allocation.ended_at, allocation.wait_reason = now, ""
     allocation.save()
     allocation.placements.all().delete()
+    credit_unused_hours(allocation, now)
 
 
 def end(allocation: Allocation, now: datetime, forced: bool = False) -> None:

@@ -17,6 +17,8 @@ from scheduler_app.queries.wait_reasons import (
     get_no_slot_reason,
     wait_reason,
 )
+from scheduler_app.rules.turn_delays import delayed_by_turns
+from scheduler_app.rules.turns import next_of_each_project
 
 from .lifecycle import start_if_free
 from .loans import recalls
@@ -72,12 +74,14 @@ def store_plan(policy: Policy, now: datetime) -> Snapshot:
     claims = snapshot.claims()
     slots = plan(snapshot.cluster, claims)
     contested = _pending_extension_starts()
+    aged = _firm_by_age(snapshot, slots, policy, now)
+    delayed = delayed_by_turns(snapshot.cluster, claims, slots)
     for claim in claims:
         allocation, slot = snapshot.waiting[claim.id], slots.get(claim.id)
         before = [getattr(allocation, name) for name in SLOT_FIELDS]
-        if slot and _turns_firm(allocation, slot, contested, policy, now):
+        if slot and _turns_firm(slot, claim.id in aged, contested, policy, now):
             allocation.firm = True
-        _set_slot(allocation, claim, slot, snapshot, policy, now)
+        _set_slot(allocation, claim, slot, claim.id in delayed, snapshot, policy, now)
         if before != [getattr(allocation, name) for name in SLOT_FIELDS]:
             allocation.save(update_fields=SLOT_FIELDS)
         shares = slot.shares if slot else {}
@@ -106,21 +110,31 @@ def _pending_extension_starts() -> dict[int, int]:
     return contested
 
 
+def _firm_by_age(
+    snapshot: Snapshot, slots: dict[int, Slot], policy: Policy, now: datetime
+) -> set[int]:
+    """With fair turns, only one for each project, or a week-old flood would all turn firm."""
+    aged = [
+        (allocation.project_id, slots[pk].start, pk)
+        for pk, allocation in snapshot.waiting.items()
+        if pk in slots and now - allocation.queued_at >= policy.firm_after
+    ]
+    return next_of_each_project(aged) if policy.fair_turns else {pk for *_rest, pk in aged}
+
+
 def _turns_firm(
-    allocation: Allocation, slot: Slot, contested: dict[int, int], policy: Policy, now: datetime
+    slot: Slot, by_age: bool, contested: dict[int, int], policy: Policy, now: datetime
 ) -> bool:
     if any(node in contested and slot.start >= contested[node] for node in slot.shares):
         return False
-    return (
-        from_timestamp(slot.start) - now <= policy.firm_within
-        or now - allocation.queued_at >= policy.firm_after
-    )
+    return by_age or from_timestamp(slot.start) - now <= policy.firm_within
 
 
 def _set_slot(
     allocation: Allocation,
     claim: Claim,
     slot: Slot | None,
+    by_turns: bool,
     snapshot: Snapshot,
     policy: Policy,
     now: datetime,
@@ -132,7 +146,7 @@ def _set_slot(
         allocation.wait_reason = UNAVAILABLE
         return
     allocation.starts_at, allocation.ends_at = from_timestamp(slot.start), from_timestamp(slot.end)
-    allocation.wait_reason = wait_reason(allocation, slot, snapshot)
+    allocation.wait_reason = wait_reason(allocation, slot, snapshot, by_turns)
     allocation.waits_for_id = slot.behind
     if loses_its_pin(claim, slot):
         allocation.pinned, allocation.earliest_start = False, allocation.promised_at

@@ -16,7 +16,7 @@ from django.utils.translation import pgettext_lazy
 from core_app.models import Person, Priority, Project
 from core_app.models.people import InProjectQuerySet
 from core_app.utils.formats import one_line
-from scheduler_app.planner import Share
+from scheduler_app.planner import FOREVER, Share, tier_of
 
 from .demand import HardwareDemand
 from .inventory import Gpu, Node
@@ -171,8 +171,10 @@ class Allocation(HardwareDemand):
     is_trial = models.BooleanField(_("trial"), default=False)
     is_loan = models.BooleanField(_("loan"), default=False)  # it then has a `Loan` too
     priority = models.CharField(_("priority"), max_length=2, choices=Priority, default=Priority.P2)
-    submitted_at = models.DateTimeField(_("submitted"), default=timezone.now)  # decides its rank
+    submitted_at = models.DateTimeField(_("submitted"), default=timezone.now)
     queued_at = models.DateTimeField(_("queued"), default=timezone.now)
+    # Its position in the queue by fair turns, from 1. Only the order matters: see `engine.turns`.
+    place = models.PositiveIntegerField(null=True, blank=True, editable=False)
     duration = models.DurationField(_("continuous time"))
     # The earliest start that the team asked for. A postponement or a lost slot overwrites only
     # `earliest_start`.
@@ -312,6 +314,26 @@ class Allocation(HardwareDemand):
     def is_exempt(self) -> bool:
         until = self.exempt_until
         return self.exempt_throughout or (until is not None and until > timezone.now())
+
+    @property
+    def tier(self) -> tuple[int, int]:
+        return tier_of(int(self.priority[1]), self.flexibility)
+
+    @property
+    def turn_order(self) -> tuple[tuple[int, int], int, datetime, int]:
+        """A sort key. Those with no place yet come last in their tier, in order of submission."""
+        return self.tier, self.place or FOREVER, self.submitted_at, self.pk
+
+    @property
+    def keeps_rank(self) -> bool:
+        """Whether it is the rest of an interrupted allocation, and not a new submission."""
+        return self.requeued_from_id is not None and self.submitted_at < self.queued_at
+
+    @property
+    def approved_at(self) -> datetime:
+        """When it was queued. The rest of an interrupted allocation needs no new approval."""
+        earlier = self.requeued_from if self.keeps_rank else None
+        return earlier.approved_at if earlier else self.queued_at
 
     @property
     def misses_deadline(self) -> bool:
@@ -477,8 +499,15 @@ class Wait(models.Model):
     person = models.ForeignKey(Person, models.CASCADE, related_name="waits")
     until = models.DateTimeField(db_index=True)
     lifted_at = models.DateTimeField(null=True)
+    idle_since = models.DateTimeField(null=True)  # when the idle stretch began, if that is known
 
     objects = WaitQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"{self.person} · {self.until}"
+
+    def spares(self, other: Allocation) -> bool:
+        """Work of higher priority that was approved before the stretch is no reassignment."""
+        if self.idle_since is None or other.priority >= self.allocation.priority:
+            return False
+        return other.approved_at < self.idle_since

@@ -6,7 +6,19 @@ Times are whole seconds since the epoch, and lengths are seconds.
 from .firm import loses_its_pin
 from .fit import Misfit, misfit, share, spans_nodes
 from .plan import Plan, plan
-from .values import FOREVER, Claim, Cluster, Demand, Hold, Machine, Reason, Share, Slot, Window
+from .values import (
+    FOREVER,
+    Claim,
+    Cluster,
+    Demand,
+    Hold,
+    Machine,
+    Reason,
+    Share,
+    Slot,
+    Window,
+    tier_of,
+)
 
 __all__ = [
     "FOREVER",
@@ -26,4 +38,5 @@ __all__ = [
     "plan",
     "share",
     "spans_nodes",
+    "tier_of",
 ]

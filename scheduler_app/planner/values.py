@@ -72,6 +72,11 @@ class Cluster:
     port_trouble: frozenset[int] = frozenset()  # nodes that no multi-node slot may use
 
 
+def tier_of(priority: int, flexibility: Flexibility) -> tuple[int, int]:
+    """Priority, then more flexibility. Lower goes first, and claims of one tier are equals."""
+    return priority, -sum(flexibility)
+
+
 @dataclass(frozen=True, slots=True)
 class Claim:
     """A waiting allocation."""
@@ -90,11 +95,17 @@ class Claim:
     promised: int | None = None  # a firm claim's start, before any slip
     start: int | None = None  # its start in the previous plan
     nodes: frozenset[int] = frozenset()
+    place: float | None = None  # by fair turns; either every claim has one, or none does
+
+    @property
+    def tier(self) -> tuple[int, int]:
+        return tier_of(self.priority, self.flexibility)
 
     @property
     def rank(self) -> tuple[int, int, float, int]:
-        """Priority, then more flexibility, then earlier submission. Lower goes first."""
-        return self.priority, -sum(self.flexibility), self.submitted, self.id
+        """The tier, then the place or else the earlier submission. Lower goes first."""
+        among_equals = self.submitted if self.place is None else self.place
+        return *tier_of(self.priority, self.flexibility), among_equals, self.id
 
 
 class Reason(StrEnum):

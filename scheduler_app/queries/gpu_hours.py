@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from scheduler_app.models import Holding, Placement
 from scheduler_app.models.allocations import held_since, held_until
+from scheduler_app.rules.turns import LATELY, Held, Member, Use, held_lately
 
 HOUR = timedelta(hours=1)
 PLACEMENT_HELD_UNTIL = held_until("allocation__")
@@ -56,6 +57,19 @@ def held_by(column: str, start: datetime, end: datetime, among: Q) -> list[Query
         part.filter(among).order_by().values_list(column).annotate(total=Sum("held"))
         for part in parts
     ]
+
+
+def held_by_member(now: datetime) -> Held:
+    """For fair turns. An allocation counts to its end, but a loan, which is no promise, to now."""
+    since, until = now - timedelta(seconds=LATELY), now + timedelta(seconds=1)
+    columns = [f"allocation__{name}" for name in ("project", "requester", "is_loan", "starts_at")]
+    kept = placements_between(since, until).values_list(*columns, PLACEMENT_HELD_UNTIL, "gpus")
+    given_back = given_back_between(since, until).values_list(*columns, "given_back_at", Value(1))
+    uses = []
+    for project, person, is_loan, start, end, gpus in kept.order_by().union(given_back, all=True):
+        counted_to = min(end, now) if is_loan else end
+        uses.append(Use(Member(project, person), gpus, start.timestamp(), counted_to.timestamp()))
+    return held_lately(uses, now.timestamp())
 
 
 def add_up(parts: Sequence[QuerySet[Any, Any]]) -> dict[Any, Any]:

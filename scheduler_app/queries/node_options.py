@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from django.utils.translation import gettext as _
 
@@ -10,8 +11,12 @@ from core_app.models import Policy
 from core_app.utils.formats import format_short_datetime
 from scheduler_app.models import Allocation, Node
 from scheduler_app.planner import FOREVER, Claim, Machine, Plan, Slot, spans_nodes
+from scheduler_app.rules.turn_delays import delayed_by_turns
+from scheduler_app.rules.turns import Entry, Held, Tier, join
 
+from .gpu_hours import held_by_member
 from .pinning import Pinning, is_on_time
+from .queue import as_entry
 from .snapshot import Snapshot, from_timestamp, take_snapshot, to_timestamp
 from .validation import misfit_message
 
@@ -35,16 +40,21 @@ class Forecast:
     """Predicts the slots of claims that are not in the queue, reusing one plan.
 
     It plans the queue only down to the rank of the claim that is asked about, so ask from the
-    highest rank to the lowest.
+    highest rank to the lowest. The claims are variants of the unsaved `allocation`, and each gets
+    the place that approval would give it. Without an allocation, they come last among equals.
     """
 
-    def __init__(self, snapshot: Snapshot, highest: Claim) -> None:
-        self.snapshot = snapshot
-        self._rank = highest.rank
+    def __init__(
+        self, snapshot: Snapshot, highest: Claim, allocation: Allocation | None = None
+    ) -> None:
+        self.snapshot, self._allocation = snapshot, allocation
+        self._places: dict[Tier, float] = {}
+        self._claims = sorted(snapshot.claims(), key=lambda claim: claim.rank)
+        self._rank = self._placed(highest).rank
         self._behind: deque[Claim] = deque()
         booked = []
-        for claim in sorted(snapshot.claims(), key=lambda claim: claim.rank):
-            if claim.rank < highest.rank:
+        for claim in self._claims:
+            if claim.rank < self._rank:
                 booked.append(claim)
             elif claim.firm:
                 # Otherwise it would move into the time of the claims that are not planned yet.
@@ -54,19 +64,54 @@ class Forecast:
         self.plan = Plan(snapshot.cluster, booked)
 
     def slot(self, claim: Claim) -> Slot | None:
+        claim = self._placed(claim)
         assert claim.rank >= self._rank
         self._rank = claim.rank
         while self._behind and self._behind[0].rank < claim.rank:
             self.plan.add(self._behind.popleft())
         return self.plan.earliest(claim)
 
+    def is_delayed_by_turns(self, claim: Claim, slot: Slot) -> bool:
+        claims, slots = [*self._claims, self._placed(claim)], self.plan.slots | {claim.id: slot}
+        return claim.id in delayed_by_turns(self.snapshot.cluster, claims, slots)
+
+    def _placed(self, claim: Claim) -> Claim:
+        if not (self._allocation and self.snapshot.places):
+            return claim
+        if claim.tier not in self._places:
+            arrival = as_entry(self._allocation)._replace(tier=claim.tier)
+            # Those ahead keep their places, from 1, so it goes between two of the present ones.
+            self._places[claim.tier] = join(self._queue, [arrival], self._held).index(arrival) + 0.5
+        return replace(claim, place=self._places[claim.tier])
+
+    @cached_property
+    def _queue(self) -> list[Entry]:
+        return [as_entry(self.snapshot.waiting[pk]) for pk in self.snapshot.places]
+
+    @cached_property
+    def _held(self) -> Held:
+        return held_by_member(from_timestamp(self.snapshot.cluster.now))
+
+
+def snapshot_at_approval(allocation: Allocation, policy: Policy, now: datetime) -> Snapshot:
+    """Approval cancels a trial that still waits, which has the same requester and submission."""
+    snapshot = take_snapshot(policy, now)
+    origin = allocation.requester_id, allocation.submitted_at
+    snapshot.waiting = {
+        pk: each
+        for pk, each in snapshot.waiting.items()
+        if not (each.is_trial and (each.requester_id, each.submitted_at) == origin)
+    }
+    return snapshot
+
 
 def node_options(
     allocation: Allocation, policy: Policy, now: datetime, pinned: datetime | None = None
 ) -> list[NodeOption]:
     """The options for an unsaved allocation: any node, then each node by start and tightest fit."""
-    snapshot = take_snapshot(policy, now)
-    return options_from_forecast(Forecast(snapshot, snapshot.claim(allocation)), allocation, pinned)
+    snapshot = snapshot_at_approval(allocation, policy, now)
+    forecast = Forecast(snapshot, snapshot.claim(allocation), allocation)
+    return options_from_forecast(forecast, allocation, pinned)
 
 
 def options_from_forecast(

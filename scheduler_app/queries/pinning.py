@@ -30,7 +30,7 @@ class Pinning:
 
     def __init__(self, snapshot: Snapshot, allocation: Allocation, start: datetime) -> None:
         self._snapshot, self._allocation, self._start = snapshot, allocation, start
-        self._floor = to_timestamp(max(start, snapshot.waits.get(allocation.requester_id, start)))
+        self._floor = to_timestamp(max(start, snapshot.wait_for(allocation) or start))
 
     def slot(self, claim: Claim) -> Slot | None:
         """The slot at the pinned time, or else the first later one that running work allows."""

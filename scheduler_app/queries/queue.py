@@ -1,4 +1,4 @@
-"""Whether an allocation can start now, or go back into the queue."""
+"""An allocation as an entry of the queue, and whether it can start now or go back into it."""
 
 from dataclasses import replace
 
@@ -6,16 +6,35 @@ from core_app.models import Act, Decision
 from core_app.rules.working_hours import ANY_TIME
 from scheduler_app.models import Allocation, EndReason, HealthFinding
 from scheduler_app.models.health import FAULT_NOTICE
-from scheduler_app.planner import Slot
+from scheduler_app.planner import FOREVER, Slot
+from scheduler_app.rules.turns import Entry, Member
 
 from .snapshot import Snapshot, to_timestamp
 
 REQUEUED_AFTER = (EndReason.UNDERUTILIZATION, EndReason.MAINTENANCE, EndReason.NODE_FAILURE)
+# What `as_entry` and `Allocation.turn_order` read.
+ENTRY_FIELDS = [
+    *["project", "requester", "priority", "nights", "weekends", "holidays", "place"],
+    *["submitted_at", "queued_at", "gpus", "duration", "firm", "requeued_from"],
+]
+
+
+def as_entry(allocation: Allocation) -> Entry:
+    """What the rule of fair turns needs of an allocation, which may be unsaved."""
+    return Entry(
+        id=allocation.pk or FOREVER,
+        member=Member(allocation.project_id, allocation.requester_id),
+        tier=allocation.tier,
+        submitted=allocation.submitted_at.timestamp(),
+        size=allocation.gpus * int(allocation.duration.total_seconds()),
+        firm=allocation.firm,
+        resumes=allocation.keeps_rank,
+    )
 
 
 def slot_for_now(allocation: Allocation, snapshot: Snapshot) -> Slot | None:
     """A slot that starts now and delays nobody. The allocation's flexibility is ignored."""
-    if allocation.is_loan or allocation.pinned or allocation.requester_id in snapshot.waits:
+    if allocation.is_loan or allocation.pinned or snapshot.wait_for(allocation):
         return None
     if Decision.objects.about(allocation).filter(act=Act.POSTPONED).exists() and (
         allocation.earliest_start and to_timestamp(allocation.earliest_start) > snapshot.cluster.now

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
 from core_app.models import Policy
 from scheduler_app.backends import BACKENDS
@@ -83,6 +83,23 @@ class Snapshot:
     ended: frozenset[int] = frozenset()  # holders that are in `cluster` only for their gap or room
     faulty: list[Hold] = field(default_factory=list)  # the holds in `cluster` of faulty GPUs
     faulty_held: Counter[tuple[int, int]] = field(default_factory=Counter)  # by holder and node
+    fair_turns: bool = False
+    waits_in_force: list[Wait] = field(default_factory=list)
+
+    @cached_property
+    def places(self) -> dict[int, int]:
+        """The waiting allocations in order of turn, numbered from 1. Empty if turns are off."""
+        if not self.fair_turns:
+            return {}
+        queue = sorted(self.waiting.values(), key=lambda allocation: allocation.turn_order)
+        return {allocation.pk: place for place, allocation in enumerate(queue, 1)}
+
+    def wait_for(self, allocation: Allocation) -> datetime | None:
+        """Until when a termination of its requester holds this allocation back."""
+        if allocation.requester_id not in self.waits:
+            return None
+        own = (wait for wait in self.waits_in_force if wait.person_id == allocation.requester_id)
+        return max((wait.until for wait in own if not wait.spares(allocation)), default=None)
 
     def healthy_part(self, holder: int, node: int, share: Share) -> Share:
         """A holder's share without its faulty GPUs, which have holds of their own."""
@@ -92,8 +109,8 @@ class Snapshot:
         return " + ".join(sorted(self.nodes[pk].name for pk in nodes))
 
     def claim(self, allocation: Allocation) -> Claim:
-        """The planner's view of an allocation, which may be unsaved."""
-        floors = [allocation.earliest_start, self.waits.get(allocation.requester_id)]
+        """The planner's view of an allocation, which may be unsaved and then has no place."""
+        floors = [allocation.earliest_start, self.wait_for(allocation)]
         return Claim(
             id=allocation.pk or FOREVER,
             demand=allocation.demand,
@@ -109,6 +126,7 @@ class Snapshot:
             promised=to_timestamp(allocation.promised_at) if allocation.promised_at else None,
             start=to_timestamp(allocation.starts_at) if allocation.starts_at else None,
             nodes=frozenset(self.placed.get(allocation.pk, ())),
+            place=self.places.get(allocation.pk),
         )
 
     def claims(self, but: Allocation | None = None) -> list[Claim]:
@@ -188,11 +206,19 @@ def take_snapshot(policy: Policy, now: datetime, as_free: Container[int] = ()) -
         late_within=int(policy.occupied_after.total_seconds()),
         port_trouble=frozenset(node.pk for node in offered if node.has_port_trouble),
     )
-    by_pk = {each.pk: each for each in waiting}
-    waits = Wait.objects.in_force(now).values_list("person").annotate(Max("until"))
-    ended = frozenset(holder.id for holder in holders if holder.state == State.ENDED)
+    waits = list(Wait.objects.in_force(now).select_related("allocation").order_by("until"))
     return Snapshot(
-        cluster, nodes, by_pk, dict(waits), placed, assigned, ended, faulty_holds, faulty_held
+        cluster,
+        nodes,
+        waiting={each.pk: each for each in waiting},
+        waits={wait.person_id: wait.until for wait in waits},
+        placed=placed,
+        assigned=assigned,
+        ended=frozenset(holder.id for holder in holders if holder.state == State.ENDED),
+        faulty=faulty_holds,
+        faulty_held=faulty_held,
+        fair_turns=policy.fair_turns,
+        waits_in_force=waits,
     )
 
 

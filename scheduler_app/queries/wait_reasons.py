@@ -15,6 +15,7 @@ from .snapshot import NO_NODES, Snapshot, to_timestamp
 # Reasons for a wait, besides the planner's own.
 UNAVAILABLE = "unavailable"
 AFTER_TERMINATION = "after_termination"
+TURNS = "turns"
 RECALLING = "recalling"
 LOAN_BUSY = "loan_busy"
 RESTORE_UNCONFIRMED = "restore_unconfirmed"
@@ -60,6 +61,10 @@ def wait_explained(allocation: Allocation) -> str:
         Reason.PORT_TROUBLE: _(
             "It needs several nodes, and avoids those whose network ports have trouble."
         ),
+        TURNS: _(
+            "Projects take turns, and so do the people in a project. It waits for later requests "
+            "from those who had fewer GPU-hours held or queued."
+        ),
         RECALLING: _("Its GPUs are on loan, and are being recalled. It keeps its full time."),
         AFTER_TERMINATION: _("Its requester must wait after a termination for underutilization."),
     }
@@ -89,12 +94,16 @@ def get_no_slot_reason(claim: Claim, snapshot: Snapshot) -> NoSlotReason:
     return NoSlotReason.ITS_NODE_DOWN if fits else NoSlotReason.ITS_NODE_TOO_SMALL
 
 
-def wait_reason(allocation: Allocation, slot: Slot, snapshot: Snapshot) -> str:
-    """The planner's reason, or AFTER_TERMINATION.
+def wait_reason(
+    allocation: Allocation, slot: Slot, snapshot: Snapshot, by_turns: bool = False
+) -> str:
+    """The planner's reason, TURNS or AFTER_TERMINATION.
 
-    To the planner, a wait after a termination is only an earliest start.
+    To the planner, turns are only a rank, and a wait after a termination only an earliest start.
     """
-    wait = snapshot.waits.get(allocation.requester_id)
+    if by_turns:
+        return TURNS
+    wait = snapshot.wait_for(allocation)
     if wait and slot.reason == Reason.NOT_BEFORE and to_timestamp(wait) == slot.start:
         return AFTER_TERMINATION
     return slot.reason

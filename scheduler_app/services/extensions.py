@@ -18,6 +18,7 @@ from scheduler_app.engine.displacement import displacing_others
 from scheduler_app.engine.extensions import close_extension
 from scheduler_app.engine.lifecycle import notify_team
 from scheduler_app.engine.planning import replan, store_plan
+from scheduler_app.engine.turns import charge_extension
 from scheduler_app.models import Allocation, Extension, MaintenanceWindow
 from scheduler_app.queries.extensions import (
     LOANS_ARE_RENEWED,
@@ -126,6 +127,7 @@ def _grant(
             raise ValidationError({"hours": message % {"time": format_datetime(window.starts_at)}})
         _check_obstacles(allocation, time, policy, now)
         allocation.save()
+        charge_extension(allocation, now)
         extension.allocation, extension.granted = allocation, time
         close_extension(extension, Extension.State.GRANTED, actor, reason, now)
         log_decision(actor, Act.EXTENDED, allocation, reason, f"+{format_duration(time)}")

@@ -20,6 +20,7 @@ from core_app.utils.formats import format_datetime
 from scheduler_app.engine.displacement import displacing_others
 from scheduler_app.engine.lifecycle import bind_gpus, notify_team
 from scheduler_app.engine.planning import book
+from scheduler_app.engine.turns import give_places
 from scheduler_app.models import Allocation, Gpu, Holding, MaintenanceWindow, Node, Placement
 from scheduler_app.planner import FOREVER, Demand, Machine, Plan, Slot, share
 from scheduler_app.queries.pinning import check_pin, is_on_time
@@ -100,6 +101,7 @@ def allocation_batch(
     with transaction.atomic(), displacing_others(actor, reason, confirmed, policy, now) as change:
         batch = AllocationBatch(actor, reason, policy, now)
         yield batch
+        give_places([each for each in batch.entered if each.is_waiting], now)
         change.subject = next(iter(batch.entered), None)
 
 

@@ -21,6 +21,7 @@ from scheduler_app.engine.displacement import (
 )
 from scheduler_app.engine.lifecycle import notify_team, order_stop, team_recipients
 from scheduler_app.engine.planning import book, mark_slot_notified, replan, store_plan
+from scheduler_app.engine.turns import give_places
 from scheduler_app.models import Allocation, EndReason, HealthFinding, Node
 from scheduler_app.models.health import FAULT_NOTICE
 from scheduler_app.planner import Plan
@@ -52,6 +53,7 @@ def enqueue(
 
     def save() -> None:
         allocation.save()
+        give_places([allocation], now)
         allocation.assigned_nodes.set([node] if node else [])
         log_decision(actor, Act.QUEUED, allocation, reason)
 
@@ -72,7 +74,7 @@ def enqueue(
 
 def _pin(allocation: Allocation, start: datetime, snapshot: Snapshot, field: str) -> None:
     """Book that start, on the nodes where it displaces the fewest. Running work never moves."""
-    wait = snapshot.waits.get(allocation.requester_id)
+    wait = snapshot.wait_for(allocation)
     if wait and not is_on_time(to_timestamp(wait), start):
         message = _("%(person)s gets no new slot until %(time)s, unless that wait is lifted.")
         raise ValidationError(

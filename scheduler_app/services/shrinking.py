@@ -21,6 +21,7 @@ from scheduler_app.backends.gpu_processes import GpuProcess
 from scheduler_app.engine.extensions import close_extension
 from scheduler_app.engine.lifecycle import team_recipients
 from scheduler_app.engine.planning import replan
+from scheduler_app.engine.turns import credit_unused_hours
 from scheduler_app.models import Allocation, Extension, Gpu, Loan, Placement
 
 
@@ -59,6 +60,7 @@ def give_back_gpus(
         _shrink(allocation, Counter(gpu.node_id for gpu in leaving))
         log_decision(actor, Act.GPUS_GIVEN_BACK, allocation, reason, ", ".join(map(str, leaving)))
         _notify_the_others("gpus_given_back", allocation, actor, reason, gpus=leaving)
+        credit_unused_hours(allocation, now)
         replan(policy, now)
 
 
@@ -155,6 +157,7 @@ def shorten_allocation(
             close_extension(extension, Extension.State.LAPSED, None, "", now)
             log_decision(None, Act.EXTENSION_LAPSED, allocation)
         _notify_the_others("shortened", allocation, actor, reason)
+        credit_unused_hours(allocation, now)
         replan(policy, now)
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from core_app.rules.working_hours import ANY_TIME
 from core_app.spreadsheets.sheets import TableError
 from core_app.spreadsheets.tables import Row, Table, aliases
+from core_app.utils.folding import folded
+from core_app.utils.formats import one_line
 from core_app.utils.numbers import HOURS
 from scheduler_app.planner import Claim, Demand, Machine
 from scheduler_app.spreadsheets.demand_columns import (
@@ -19,9 +21,12 @@ from scheduler_app.spreadsheets.demand_columns import (
 )
 
 REQUIRED = ("id", "submitted", "gpus", "hours")
-OPTIONAL = ("actual_hours", "priority", "gpu_model", "flexibility")
+OPTIONAL = ("actual_hours", "priority", "gpu_model", "flexibility", "project")
 ALIASES = DEMAND_ALIASES | aliases(
-    id="trabajo", submitted="enviado, fecha de envío", actual_hours="horas reales"
+    id="trabajo",
+    submitted="enviado, fecha de envío",
+    actual_hours="horas reales",
+    project="proyecto",
 )
 MAX_JOB_HOURS = 8760  # the most that the policy's longest continuous time can be set to
 
@@ -31,12 +36,14 @@ class Job(NamedTuple):
     submitted: int
     runs_for: int  # at most the claim's length, since the time limit stops it
     claim: Claim
+    project: str = ""
 
 
 def read_jobs(file: Path, machines: Collection[Machine]) -> list[Job]:
     """Read the jobs in the file's order. Refuse a job that can never fit those machines."""
     jobs: list[Job] = []
     lines: dict[str, int] = {}
+    projects: dict[str, str] = {}  # each one's first spelling
     largest = _largest_by_model(machines)
     for row in Table(file, REQUIRED, OPTIONAL, aliases=ALIASES):
         name = row.text("id")
@@ -55,7 +62,9 @@ def read_jobs(file: Path, machines: Collection[Machine]) -> list[Job]:
             submitted=submitted,
             flexibility=read_flexibility(row) or ANY_TIME,
         )
-        jobs.append(Job(name, submitted, runs_for, claim))
+        project = one_line(row.text("project")) if row.get("project") else ""
+        project = projects.setdefault(folded(project), project)
+        jobs.append(Job(name, submitted, runs_for, claim, project))
     if not jobs:
         raise TableError("the file has a header, but no jobs")
     return jobs

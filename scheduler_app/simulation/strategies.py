@@ -1,11 +1,14 @@
 """Two ways to run a trace, both on the portal's planner. Each yields the jobs as they start."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from scheduler_app.planner import FOREVER, Claim, Cluster, Hold, Plan, Slot
+from scheduler_app.rules import turns
+from scheduler_app.rules.turns import LATELY, Entry, Held, Member, Use
 
 from .jobs import Job
 
@@ -39,8 +42,10 @@ def first_come_first_served(cluster: Cluster, jobs: Iterable[Job]) -> Iterator[R
         yield Run(job, slot)
 
 
-def portal_backfill(cluster: Cluster, jobs: Iterable[Job], firmness: Firmness) -> Iterator[Run]:
-    queue = _Queue(cluster, firmness)
+def portal_backfill(
+    cluster: Cluster, jobs: Iterable[Job], firmness: Firmness, fair_turns: bool = False
+) -> Iterator[Run]:
+    queue = (_QueueWithTurns if fair_turns else _Queue)(cluster, firmness)
     for job in _by_arrival(jobs):
         yield from queue.run_until(job.submitted)
         queue.submit(job)
@@ -69,14 +74,13 @@ class _Queue:
             if self.starts and self.starts[0][0] <= min(early_end, until):
                 yield self._start(heappop(self.starts)[1])
             elif early_end <= until:
-                while self.early_ends and self.early_ends[0] == early_end:
-                    heappop(self.early_ends)
-                self._replan(early_end)
+                self._end_early(early_end)
             else:
                 return
 
     def submit(self, job: Job) -> None:
-        claim, rank, now = job.claim, job.claim.rank, job.submitted
+        claim, now = self._ranked(job.claim), job.submitted
+        rank = claim.rank
         postpones = any(r > rank and not self._is_firm(pk, now) for pk, r in self.ranks.items())
         if postpones:
             self._replan(now, claim)
@@ -87,6 +91,9 @@ class _Queue:
             heappush(self.starts, (slot.start, claim.id))
         self.waiting[claim.id], self.ranks[claim.id] = job, rank
 
+    def _ranked(self, claim: Claim) -> Claim:
+        return claim
+
     def _start(self, pk: int) -> Run:
         del self.ranks[pk]
         run = Run(self.waiting.pop(pk), self.plan.slots[pk])
@@ -94,6 +101,11 @@ class _Queue:
         if run.end < run.slot.end:
             heappush(self.early_ends, run.end)
         return run
+
+    def _end_early(self, now: int) -> None:
+        while self.early_ends and self.early_ends[0] == now:
+            heappop(self.early_ends)
+        self._replan(now)
 
     def _replan(self, now: int, *arrivals: Claim) -> None:
         gap = self.plan.cluster.gap
@@ -111,7 +123,7 @@ class _Queue:
     def _current_claim(self, pk: int, now: int) -> Claim:
         slot, firm = self.plan.slots[pk], self._is_firm(pk, now)
         return replace(
-            self.waiting[pk].claim,
+            self._ranked(self.waiting[pk].claim),
             firm=firm,
             promised=slot.promised if firm else None,
             start=slot.start,
@@ -120,7 +132,81 @@ class _Queue:
 
     def _is_firm(self, pk: int, now: int) -> bool:
         # No hardware is late here, so a firm slot only moves earlier, and stays firm.
-        return (
-            self.plan.slots[pk].start - now <= self.firmness.within
-            or now - self.waiting[pk].submitted >= self.firmness.after
+        return self.plan.slots[pk].start - now <= self.firmness.within or self._has_aged(pk, now)
+
+    def _has_aged(self, pk: int, now: int) -> bool:
+        return now - self.waiting[pk].submitted >= self.firmness.after
+
+
+class _QueueWithTurns(_Queue):
+    """Projects take turns. A trace names no people, so each project is one person."""
+
+    def __init__(self, cluster: Cluster, firmness: Firmness) -> None:
+        super().__init__(cluster, firmness)
+        self.places: dict[int, int] = {}  # in order
+        self.uses: dict[int, Use] = {}
+        self.ageing: deque[Job] = deque()  # those that have not waited `firmness.after` yet
+        self.aged: set[int] = set()  # those that have, and still wait
+        self.firm_by_age: set[int] = set()
+
+    def run_until(self, until: int) -> Iterator[Run]:
+        while self.ageing and (now := self.ageing[0].submitted + int(self.firmness.after)) <= until:
+            yield from super().run_until(now)
+            if (pk := self.ageing.popleft().claim.id) in self.waiting:
+                self.aged.add(pk)
+                self._make_next_firm()
+        yield from super().run_until(until)
+
+    def submit(self, job: Job) -> None:
+        now = job.submitted
+        self._reorder(turns.join(self._entries(now), [_entry(job)], self._held(now)))
+        super().submit(job)
+        self.ageing.append(job)
+
+    def _start(self, pk: int) -> Run:
+        run = super()._start(pk)
+        del self.places[pk]
+        gpus = sum(share.gpus for share in run.slot.shares.values())
+        self.uses[pk] = Use(_entry(run.job).member, gpus, run.slot.start, run.slot.end)
+        self.aged.discard(pk)
+        self._make_next_firm()
+        return run
+
+    def _end_early(self, now: int) -> None:
+        for run in self.running:
+            if run.end == now < run.slot.end:
+                self.uses[run.job.claim.id] = self.uses[run.job.claim.id]._replace(end=now)
+                queue, project = self._entries(now), run.job.project
+                self._reorder(turns.move_forward(queue, project, self._held(now)))
+        super()._end_early(now)
+
+    def _replan(self, now: int, *arrivals: Claim) -> None:
+        super()._replan(now, *arrivals)
+        self._make_next_firm()
+
+    def _ranked(self, claim: Claim) -> Claim:
+        return replace(claim, place=self.places[claim.id])
+
+    def _has_aged(self, pk: int, now: int) -> bool:
+        return pk in self.firm_by_age
+
+    def _make_next_firm(self) -> None:
+        self.firm_by_age |= turns.next_of_each_project(
+            (self.waiting[pk].project, self.plan.slots[pk].start, pk) for pk in self.aged
         )
+
+    def _entries(self, now: int) -> list[Entry]:
+        return [_entry(self.waiting[pk], self._is_firm(pk, now)) for pk in self.places]
+
+    def _reorder(self, queue: list[Entry]) -> None:
+        self.places = {entry.id: place for place, entry in enumerate(queue, 1)}
+        self.ranks = {pk: self._ranked(job.claim).rank for pk, job in self.waiting.items()}
+
+    def _held(self, now: int) -> Held:
+        self.uses = {pk: use for pk, use in self.uses.items() if use.end > now - LATELY}
+        return turns.held_lately(self.uses.values(), now)
+
+
+def _entry(job: Job, firm: bool = False) -> Entry:
+    claim, size = job.claim, job.claim.demand.gpus * job.claim.length
+    return Entry(claim.id, Member(job.project, None), claim.tier, job.submitted, size, firm)

@@ -46,6 +46,11 @@ class Command(TableCommand):
             default="backfill",
             help="the portal's own queue (default), or strict order of arrival as a baseline",
         )
+        parser.add_argument(
+            "--no-turns",
+            action="store_true",
+            help="rank equals in order of submission, even if the jobs have a project",
+        )
 
     @translation.override("en")
     def handle(self, *args: Any, **options: Any) -> None:
@@ -55,7 +60,7 @@ class Command(TableCommand):
         with _reading(options["jobs"]):
             jobs = read_jobs(options["jobs"], machines)
 
-        replay = _replay(options["strategy"], machines, jobs)
+        replay = _replay(options["strategy"], machines, jobs, options["no_turns"])
         progress = tqdm(replay, total=len(jobs), unit="job", leave=False, disable=None)
         runs = sorted(progress, key=lambda run: run.job.claim.id)
 
@@ -78,7 +83,9 @@ def _reading(file: Path) -> Iterator[None]:
         raise CommandError(f"{file}: {error}") from None
 
 
-def _replay(strategy: str, machines: list[Machine], jobs: list[Job]) -> Iterator[Run]:
+def _replay(
+    strategy: str, machines: list[Machine], jobs: list[Job], no_turns: bool
+) -> Iterator[Run]:
     policy = Policy()  # the defaults: there may be no database
     cluster = Cluster(
         now=min(job.submitted for job in jobs),
@@ -89,7 +96,8 @@ def _replay(strategy: str, machines: list[Machine], jobs: list[Job]) -> Iterator
     if strategy == "fcfs":
         return first_come_first_served(cluster, jobs)
     firmness = Firmness(policy.firm_within.total_seconds(), policy.firm_after.total_seconds())
-    return portal_backfill(cluster, jobs, firmness)
+    fair_turns = not no_turns and any(job.project for job in jobs)
+    return portal_backfill(cluster, jobs, firmness, fair_turns)
 
 
 def _utc(timestamp: int) -> str:

@@ -304,6 +304,50 @@ def test_after_a_termination_the_requester_waits_24_hours_and_their_teammates_do
     assert fresh(again).state == "active"
 
 
+def test_higher_priority_approved_before_the_stretch_escapes_the_wait(world, server):
+    def queued(priority):
+        return world.allocate(priority=priority, gpus=2)
+
+    notebook = world.allocate(priority="P3", gpus=2, hours=100)
+    world.work(notebook)
+    urgent, equal = queued("P1"), queued("P3")
+    world.advance_at_once(5 * MINUTE)
+    world.use(notebook, 0)
+    idle_since = world.now
+    world.advance_at_once(5 * MINUTE)
+    too_late = queued("P1")
+    world.skip_unmeasured(10 * MINUTE)  # unknown minutes belong to the stretch too
+    for span in (4 * HOUR, 2 * HOUR, MINUTE):
+        world.advance_at_once(span)
+
+    wait = Wait.objects.get()
+    assert wait.idle_since == idle_since
+    assert "of higher priority" in world.mails("terminated")[0].body
+    world.skip_unmeasured(10 * MINUTE)
+    assert fresh(urgent).state == "active"
+    release_allocation(world.student, urgent)
+    world.skip_unmeasured(10 * MINUTE)
+    assert min(fresh(equal).starts_at, fresh(too_late).starts_at) == wait.until
+    release_allocation(world.student, too_late)
+    assert (fresh(equal).starts_at, fresh(equal).wait_reason) == (wait.until, "after_termination")
+
+
+def test_what_escapes_the_wait_can_start_now_unless_another_wait_holds_it(world, server):
+    urgent = world.allocate(priority="P1", earliest_start=world.now + 3 * DAY)
+    world.skip_unmeasured(MINUTE)
+    punished(world, priority="P3")
+    other = world.allocate(world.teammate, priority="P1")
+    Wait.objects.create(
+        allocation=other, person=world.student, until=world.now + HOUR, idle_since=world.now
+    )
+    with pytest.raises(Refused):
+        start_now(world.student, urgent)
+    lift_wait(world.sysadmin, other, "A mistake.")
+    world.skip_unmeasured(10 * MINUTE)
+    start_now(world.student, urgent)
+    assert fresh(urgent).state == "active"
+
+
 def test_a_slot_that_was_already_firm_survives_the_wait(world, server):
     start = world.now + 10 * HOUR
     firm = world.allocate(earliest_start=start)

@@ -18,7 +18,7 @@ def start_of(world, visit):
 
     def advised(**asked):
         typed = {name: value for name, value in asked.items() if value is not False}
-        return client.get("/advice/", typed).context["advice"].start
+        return client.get("/advice/", typed | {"project": world.project.pk}).context["advice"].start
 
     return advised
 
@@ -42,7 +42,7 @@ def test_only_the_boxes_that_help_are_suggested(world, start_of):
 def test_a_box_counts_for_the_place_that_it_gains_in_the_queue(world, start_of):
     world.add_server(gpus=1)
     world.allocate(world.outsider, hours=Decimal(48))
-    world.allocate(world.outsider, **RIGID)
+    world.allocate(**RIGID)
     start = start_of(gpus=1, hours=24)
     [change] = start.sooner
     assert len(change.boxes) == 1 and change.starts_at == santiago(2027, 3, 3, 10, 5)
@@ -77,7 +77,7 @@ def test_in_a_busy_queue_approval_gives_the_start_that_was_advised(world, start_
         return boxes | {"gpus": random.randint(1, 2), "gpu_model": model, "hours": hours}
 
     for _other in range(10):
-        world.allocate(world.outsider, random.choice(["P1", "P2", "P2", "P3"]), **anything())
+        world.allocate(world.student, random.choice(["P1", "P2", "P2", "P3"]), **anything())
     world.skip_unmeasured(HOUR)
     asked = anything() | RIGID | {"gpu_model": "A100"}
     start = start_of(**asked)

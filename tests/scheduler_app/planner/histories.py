@@ -6,6 +6,8 @@ from itertools import count, product
 
 from core_app.rules.working_hours import ANY_TIME, Flexibility
 from scheduler_app.planner import FOREVER, Claim, Cluster, Demand, Hold, Plan, Share, Window, plan
+from scheduler_app.rules import turns
+from scheduler_app.rules.turns import Entry, Member, Use
 from tests.scheduler_app.planner.oracle import STEP
 from tests.scheduler_app.planner.scenes import A40, A100, DAY, at, cluster, stored
 
@@ -13,6 +15,8 @@ from tests.scheduler_app.planner.scenes import A40, A100, DAY, at, cluster, stor
 BEGINNINGS = ["2027-03-24 16:00", "2027-04-02 11:00", "2027-09-03 15:00", "2027-09-16 08:00"]
 MACHINES = [A100, A100, A100._replace(gpus=4, cpus=48), A40, A40._replace(exclusive=True)]
 FLEXIBILITIES = [ANY_TIME] * 4 + [Flexibility(*boxes) for boxes in product([False, True], repeat=3)]
+# The first person floods the queue.
+MEMBERS = [Member("a", 1)] * 4 + [Member("a", 2)] * 2 + [Member("b", 3), Member("c", 4)]
 # How often each happens.
 EVENTS = {
     "arrival": 10,
@@ -35,6 +39,7 @@ class Step:
     claims: list[Claim]
     before: dict
     slots: dict
+    members: dict  # by claim
 
     def placed(self):
         return [(claim, self.slots[claim.id]) for claim in self.claims if claim.id in self.slots]
@@ -47,6 +52,10 @@ class Step:
 def history(seed, events=40):
     late_within = [STEP, 4 * STEP, FOREVER][seed % 3]
     return list(_History(random.Random(seed), late_within).steps(events))
+
+
+def history_with_turns(seed, events=40):
+    return list(_HistoryWithTurns(random.Random(seed)).steps(events))
 
 
 def history_with_ports(seed, events=30):
@@ -62,12 +71,13 @@ class _History:
         now, gap = at(rng.choice(BEGINNINGS)), rng.choice([0, STEP])
         self.cluster = cluster(*machines, now=now, gap=gap, late_within=late_within)
         self.claims, self.slots, self.numbers = [], {}, count(1)
+        self.members = {}
 
     def steps(self, events):
         for event in self.rng.choices(list(self.events), list(self.events.values()), k=events):
             nodes = getattr(self, event)() or set()
             before, self.slots = self.slots, plan(self.cluster, self.claims)
-            yield Step(event, nodes, self.cluster, self.claims, before, self.slots)
+            yield Step(event, nodes, self.cluster, self.claims, before, self.slots, self.members)
             self.claims = stored(self.claims, self.slots, self._turns_firm)
 
     def _turns_firm(self, claim, slot):
@@ -160,6 +170,66 @@ class _History:
 
     def repair(self):
         self._hold([hold for hold in self.cluster.holds if hold.end < FOREVER])
+
+
+class _HistoryWithTurns(_History):
+    """Three projects that take turns. Most claims are equals, so that turns decide their order."""
+
+    events = EVENTS | {"arrival": 16, "cancellation": 2}
+
+    def __init__(self, rng):
+        super().__init__(rng, 4 * STEP)
+        self.uses = {}
+
+    def _claim(self):
+        claim = super()._claim()
+        self.members[claim.id] = self.rng.choice(MEMBERS)
+        return replace(claim, priority=2, flexibility=ANY_TIME) if claim.id % 4 else claim
+
+    def _turns_firm(self, claim, slot):
+        now = self.cluster.now
+        aged = turns.next_of_each_project(
+            (self.members[c.id].project, self.slots[c.id].start, c.id)
+            for c in self.claims
+            if c.id in self.slots and now - c.submitted >= DAY
+        )
+        return slot.start - now <= DAY or claim.id in aged
+
+    def _entry(self, claim):
+        size = claim.demand.gpus * claim.length
+        return Entry(
+            claim.id, self.members[claim.id], claim.tier, claim.submitted, size, claim.firm
+        )
+
+    def _reorder(self, rule, argument):
+        placed = sorted((c for c in self.claims if c.place), key=lambda claim: claim.rank)
+        held = turns.held_lately(self.uses.values(), self.cluster.now)
+        queue = [entry.id for entry in rule([*map(self._entry, placed)], argument, held)]
+        self.claims = [replace(claim, place=queue.index(claim.id) + 1) for claim in self.claims]
+
+    def _join(self):
+        self._reorder(turns.join, [self._entry(c) for c in self.claims if not c.place])
+
+    def arrival(self):
+        super().arrival()
+        self._join()
+
+    def pin(self):
+        super().pin()
+        self._join()
+
+    def cancellation(self):
+        before = {claim.id for claim in self.claims}
+        super().cancellation()
+        for gone in before - {claim.id for claim in self.claims}:
+            self._reorder(turns.move_forward, self.members[gone].project)
+
+    def time(self):
+        waiting = self.claims
+        super().time()
+        for claim in set(waiting) - set(self.claims):
+            start, end, *_ = self.slots[claim.id]
+            self.uses[claim.id] = Use(self.members[claim.id], claim.demand.gpus, start, end)
 
 
 class _HistoryWithPorts(_History):

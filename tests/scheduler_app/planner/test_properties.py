@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import replace
+from itertools import pairwise, permutations
 
 import pytest
 
 from scheduler_app.planner import Plan, Reason, plan
-from tests.scheduler_app.planner.histories import history, history_with_ports
+from scheduler_app.rules.turn_delays import delayed_by_turns
+from tests.scheduler_app.planner.histories import history, history_with_ports, history_with_turns
 from tests.scheduler_app.planner.oracle import STEP, Oracle, allowed, choices
 from tests.scheduler_app.planner.scenes import stored
 
@@ -14,8 +16,14 @@ SEEDS = int(os.environ.get("PLANNER_SEEDS", "30"))
 
 
 @pytest.fixture(scope="module")
-def steps():
+def with_turns():
+    return [history_with_turns(seed) for seed in range(SEEDS // 3)]
+
+
+@pytest.fixture(scope="module")
+def steps(with_turns):
     histories = [*map(history, range(SEEDS)), *map(history_with_ports, range(SEEDS // 5))]
+    histories += with_turns
     return [step for each in histories for step in each]
 
 
@@ -33,6 +41,44 @@ def test_the_histories_reach_every_reason_and_every_kind_of_slot(steps):
     assert any(len(slot.shares) > 1 for *_, slot in slots)
     assert any(slot.end - slot.start < claim.length for _, claim, slot in slots)
     assert any(len(step.slots) < len(step.claims) for step in steps)
+
+
+def test_the_histories_have_projects_and_teammates_that_pass_earlier_submissions(with_turns):
+    same_project = [
+        step.members[claim.id].project == step.members[other.id].project
+        for *_, step in with_turns
+        for claim, other in permutations(step.claims, 2)
+        if claim.tier == other.tier and claim.id > other.id and claim.rank < other.rank
+    ]
+    assert same_project.count(True) > 10 and same_project.count(False) > 10
+
+
+def test_an_event_changes_the_turns_of_one_project_at_most(with_turns):
+    def order(step, among):
+        return [c.id for c in sorted(step.claims, key=lambda c: c.rank) if c.id in among]
+
+    for before, step in (pair for each in with_turns for pair in pairwise(each)):
+        old, new = ({claim.id for claim in each.claims} for each in (before, step))
+        changed = set() if step.event == "time" else {step.members[n].project for n in old ^ new}
+        others = {n for n in old & new if step.members[n].project not in changed}
+        assert order(before, others) == order(step, others)
+
+
+def test_turns_are_blamed_only_if_a_later_submission_goes_first(steps):
+    blamed = 0
+    for step in steps:
+        delayed = delayed_by_turns(step.cluster, step.claims, step.slots)
+        for claim, slot in step.placed():
+            if claim.id in delayed:
+                blamed += 1
+                assert any(
+                    other.tier == claim.tier
+                    and other.submitted > claim.submitted
+                    and theirs.end <= slot.start
+                    for other, theirs in step.placed()
+                    if other.rank < claim.rank
+                )
+    assert blamed
 
 
 def test_no_capacity_is_exceeded_with_gaps_and_maintenance_counted(steps):

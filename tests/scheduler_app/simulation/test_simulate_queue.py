@@ -133,6 +133,45 @@ def test_the_summary_gives_waits_by_priority_and_the_share_of_gpu_time(files):
     ]
 
 
+WITH_PROJECT = "id,submitted,gpus,hours,project\n"
+FLOOD = [*(f"f{n},{T0},8,24,Flood" for n in range(20)), "one,2027-03-01T12:01Z,8,24,Glaciers"]
+
+
+@pytest.mark.parametrize(
+    ("options", "wait"),
+    [([], "24.1"), (["--no-turns"], "481.6"), (["--strategy=fcfs"], "481.6")],
+)
+def test_projects_take_turns_and_the_summary_gives_each_ones_wait(files, options, wait):
+    _, summary = run(*files(FLOOD, header=WITH_PROJECT), *options)
+    heading, flood, glaciers = (line.split() for line in summary.splitlines()[-3:])
+    assert (heading[0], flood[:2]) == ("Project", ["Flood", "20"])
+    assert glaciers == ["Glaciers", "1", wait, "h", wait, "h"]
+
+
+def test_an_endless_stream_of_new_projects_starves_nobody(files):
+    old = [f"old{n},{T0},8,24,Old" for n in range(4)]
+    times = (datetime.fromisoformat(T0) + n * 12 * HOUR for n in range(1, 80))
+    stream = [f"new{n},{time.isoformat()},8,24,{n}" for n, time in enumerate(times)]
+    rows, _ = run(*files([*old, *stream], header=WITH_PROJECT))
+    assert rows[4]["start"] < rows[2]["start"]  # the first of the stream does get its turn
+    assert rows[3]["start"] < rows[-1]["submitted"] < rows[-1]["start"]
+
+
+def test_a_project_is_one_in_any_spelling_and_may_be_empty_or_odd(files):
+    names = ["Visión  médica", "VISION MEDICA", "", "a\x1b[2J"]
+    jobs = [f"{n},{T0},1,1,{name}" for n, name in enumerate(names)]
+    _, summary = run(*files(jobs, header=WITH_PROJECT.replace("project", "Proyecto")))
+    rows = [line.rsplit(maxsplit=5)[:2] for line in summary.splitlines()[-3:]]
+    assert rows == [["(none)", "1"], ["a?[2J", "1"], ["Visión médica", "2"]]
+
+
+def test_an_empty_project_column_is_like_none(files):
+    jobs = [job.rsplit(",", 1)[0] for job in FLOOD]
+    empty = run(*files([f"{job}," for job in jobs], header=WITH_PROJECT))
+    assert empty == run(*files(jobs, header="id,submitted,gpus,hours\n"))
+    assert "Project" not in empty[1]
+
+
 def test_users_text_stays_text(files):
     jobs = [f"=1+1,{T0},1,1", f'"a,""b""\nc",{T0},1,1']
     rows, _ = run(*files(jobs, NODES + "@node,A100,8,40,64,512,8000"))

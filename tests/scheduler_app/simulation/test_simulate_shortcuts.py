@@ -7,6 +7,8 @@ import pytest
 
 from core_app.rules.working_hours import ANY_TIME
 from scheduler_app.planner import Hold, plan
+from scheduler_app.rules import turns
+from scheduler_app.rules.turns import Entry, Member, Use
 from scheduler_app.simulation.jobs import Job
 from scheduler_app.simulation.strategies import Firmness, portal_backfill
 from tests.scheduler_app.planner.scenes import (
@@ -41,44 +43,71 @@ def trace(rng):
         )
         # Odd seconds, so that no two jobs end at once.
         runs_for = rng.choice([wanted.length, rng.randrange(wanted.length)])
-        jobs.append(Job(str(number), submitted, runs_for, wanted))
+        jobs.append(Job(str(number), submitted, runs_for, wanted, "aabc"[number % 4]))
     return jobs
 
 
-def planned_at_every_event_and_tick(jobs):
+def planned_at_every_event_and_tick(jobs, fair_turns):
     by_id = {job.claim.id: job for job in jobs}
     now, claims, started = NOW, [], {}
 
     def end(number):
         return started[number].start + by_id[number].runs_for
 
-    def replan(*arrivals, releasing=True):
+    def member(number):
+        return Member(by_id[number].project, None)
+
+    def entry(c):
+        return Entry(c.id, member(c.id), c.tier, c.submitted, c.demand.gpus * c.length, c.firm)
+
+    def reorder(rule, argument):
+        uses = [
+            Use(member(n), by_id[n].claim.demand.gpus, s.start, end(n) if end(n) <= now else s.end)
+            for n, s in started.items()
+        ]
+        queue = [entry(c) for c in sorted(claims, key=lambda c: c.rank) if c.place]
+        order = [each.id for each in rule(queue, argument, turns.held_lately(uses, now))]
+        claims[:] = [replace(c, place=order.index(c.id) + 1) for c in claims]
+
+    def replan(releasing=True):
         holds = [
             Hold(node, share, (end(n) if end(n) < now + releasing else slot.end) + GAP)
             for n, slot in started.items()
             for node, share in slot.shares.items()
         ]
-        slots = plan(replace(CLUSTER, now=now, holds=holds), [*claims, *arrivals])
+        slots = plan(replace(CLUSTER, now=now, holds=holds), claims)
         started.update({n: slot for n, slot in slots.items() if slot.start == now})
-        claims[:] = stored([c for c in (*claims, *arrivals) if c.id not in started], slots, is_firm)
-
-    def is_firm(claim, slot):
-        return slot.start - now <= FIRMNESS.within or now - claim.submitted >= FIRMNESS.after
+        waiting = [c for c in claims if c.id not in started]
+        aged = [c.id for c in waiting if now - c.submitted >= FIRMNESS.after]
+        if fair_turns:
+            aged = turns.next_of_each_project((by_id[n].project, slots[n].start, n) for n in aged)
+        claims[:] = stored(
+            waiting, slots, lambda c, slot: slot.start - now <= FIRMNESS.within or c.id in aged
+        )
 
     while len(started) < len(jobs):
         replan(releasing=False)
+        for number, slot in started.items():
+            if fair_turns and end(number) == now < slot.end:
+                reorder(turns.move_forward, by_id[number].project)
         replan()
         for job in jobs:
             if job.submitted == now:
-                replan(job.claim)
+                claims.append(job.claim)
+                if fair_turns:
+                    reorder(turns.join, [entry(job.claim)])
+                replan()
         events = *(job.submitted for job in jobs), *(c.start for c in claims), *map(end, started)
+        events += tuple(c.submitted + FIRMNESS.after for c in claims)
         now = min(moment for moment in (now + TICK, *events) if moment > now)
     return {number: (slot.start, slot.shares) for number, slot in started.items()}
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_simulation_equals_a_full_plan_at_every_event(seed):
+@pytest.mark.parametrize(
+    ("seed", "fair_turns"), [*((n, False) for n in range(8)), *((n, True) for n in range(4))]
+)
+def test_the_simulation_equals_a_full_plan_at_every_event(seed, fair_turns):
     jobs = trace(random.Random(seed))
-    runs = portal_backfill(CLUSTER, jobs, FIRMNESS)
+    runs = portal_backfill(CLUSTER, jobs, FIRMNESS, fair_turns)
     found = {run.job.claim.id: (run.slot.start, run.slot.shares) for run in runs}
-    assert found == planned_at_every_event_and_tick(jobs)
+    assert found == planned_at_every_event_and_tick(jobs, fair_turns)
