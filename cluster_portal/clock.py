@@ -13,7 +13,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from core_app.engine import outbox
+from core_app.engine import mail_delivery
 from core_app.engine.lock import plan_lock
 from core_app.models import Mail, Pulse
 from scheduler_app.engine.node_lock import lock_nodes
@@ -70,6 +70,8 @@ def _correct_future_times() -> None:
         Allocation.objects.filter(ordered_at__gt=now).update(ordered_at=now)
         Allocation.objects.filter(stopped_at__gt=now).update(stopped_at=now)
         unsent = Mail.objects.filter(state=Mail.State.QUEUED)
-        unsent.filter(next_attempt_at__gt=now + outbox.MAX_RETRY_DELAY).update(next_attempt_at=now)
+        unsent.filter(next_attempt_at__gt=now + mail_delivery.MAX_RETRY_DELAY).update(
+            next_attempt_at=now
+        )
         Pulse.objects.filter(at__gt=now).update(at=now)
         Pulse.objects.filter(job=Pulse.JUMP).delete()

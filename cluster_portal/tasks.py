@@ -10,7 +10,7 @@ from cluster_portal.celery import SLURM_QUEUE, app, call_options
 from cluster_portal.config import broker
 from cluster_portal.directory.sync import start_if_due
 from core_app.chat import delivery as chat
-from core_app.engine import outbox
+from core_app.engine import mail_delivery
 from scheduler_app.backends.slurm.sync.reconcile import has_nodes_to_reconcile, reconcile
 
 
@@ -36,7 +36,7 @@ def reconcile_slurm() -> None:
 
 @app.task
 def deliver_mail() -> None:
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
 
 
 @app.task

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from core_app.engine.lock import plan_lock
-from core_app.engine.outbox import requeue_mails
+from core_app.engine.mail_delivery import requeue_mails
 from core_app.models import Mail, MailChoice, Person
 from core_app.preconditions import require
 from core_app.rules.mail_groups import DEFAULTS, Delivery, Group

@@ -4,7 +4,7 @@ import pytest
 from django.core.mail import EmailMessage
 from django.db import connection
 
-from core_app.engine import outbox
+from core_app.engine import mail_delivery, outbox
 from core_app.errors import Refused
 from core_app.models import Mail
 from requests_app.services import review
@@ -56,7 +56,7 @@ def test_two_sweeps_that_find_the_same_deadline_act_on_it_once(world, monkeypatc
 def test_two_deliveries_at_once_offer_a_mail_once(world, monkeypatch, mailoutbox):
     outbox.send("test", [world.student], "/")
     meet_in(monkeypatch, EmailMessage, "send", locked=True)
-    at_once(outbox.deliver_due, outbox.deliver_due)
+    at_once(mail_delivery.deliver_due, mail_delivery.deliver_due)
     assert len(mailoutbox) == 1
 
 

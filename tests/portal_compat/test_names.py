@@ -92,7 +92,7 @@ def test_an_old_name_is_the_same_object_as_the_new_one():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("cluster_portal.core.outbox.deliver_due", "core_app.engine.outbox.deliver_due"),
+        ("cluster_portal.core.outbox.deliver_due", "core_app.engine.mail_delivery.deliver_due"),
         ("scheduler_app.queue.may_requeue", "scheduler_app.queries.queue.may_requeue"),
     ],
 )

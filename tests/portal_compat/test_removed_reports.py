@@ -1,6 +1,5 @@
 """What 0.2.0 had for nodes' reports and the idle rule still does what it did."""
 
-from core_app.engine import outbox
 from core_app.models import Policy
 from monitoring_app.models import Watch
 from tests.support.api_scene import report_of
@@ -12,7 +11,7 @@ def test_one_allocation_can_be_judged_and_reported_on_by_itself(world, monkeypat
     from monitoring_app.alerts import report_blindness, report_unsent_warning
     from monitoring_app.judge import judge
 
-    monkeypatch.setattr(outbox, "deliver_due", lambda: None)
+    monkeypatch.setattr("core_app.engine.mail_delivery.deliver_due", lambda: None)
     world.add_server()
     allocation, policy = warned(world), Policy.current()
     world.clock.shift(HOUR)

@@ -14,7 +14,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from cluster_portal.sweep import sweep
-from core_app.engine import outbox
+from core_app.engine import mail_delivery
 from core_app.models import Decision, Mail, Person, Policy, Project, Role
 from monitoring_app.engine.intake import receive_report
 from requests_app.services.review import Review, approve_request
@@ -266,7 +266,7 @@ class World:
 
     def sweep(self):
         sweep()
-        outbox.deliver_due()
+        mail_delivery.deliver_due()
 
     def mails(self, kind, to=None):
         mails = Mail.objects.filter(kind=kind).order_by("pk")

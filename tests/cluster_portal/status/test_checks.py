@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from cluster_portal.status import checks, mail_check
 from cluster_portal.sweep import sweep
-from core_app.engine import outbox
+from core_app.engine import mail_delivery, outbox
 from core_app.models import Mail
 from scheduler_app.models import Node
 from tests.support.servers.processes import Redis
@@ -88,7 +88,7 @@ def test_mail_needs_a_server_that_answers_and_a_worker_that_offers_it(world, set
         assert "mail worker" in only("mail").fix
         Mail.objects.update(next_attempt_at=world.now, error="550 not your address")
         assert "550 not your address" in only("mail").seen
-        outbox.deliver_due()
+        mail_delivery.deliver_due()
         assert only("mail").level == "ok"
     finally:
         server.close()

@@ -122,7 +122,7 @@ def test_a_posted_warning_does_not_start_the_idle_rules_clock(
     world, channels, service, settings, monkeypatch, mail_server
 ):
     settings.MAIL_SERVER = mail_server != "none"
-    monkeypatch.setattr("core_app.engine.outbox.deliver_due", lambda: None)
+    monkeypatch.setattr("core_app.engine.mail_delivery.deliver_due", lambda: None)
     allocation = warned(world)
     deliver()
     assert any(title.startswith("Underutilization warning") for title in service.titles())

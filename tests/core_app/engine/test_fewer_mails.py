@@ -2,7 +2,7 @@
 
 import pytest
 
-from core_app.engine import outbox
+from core_app.engine import mail_delivery
 from core_app.models import Mail, Person
 from core_app.rules.mail_groups import DEFAULTS
 from core_app.services.outbox import choose_mail, send_again
@@ -26,7 +26,7 @@ def mailbox(world, postbox):
     world.sweep()  # today's digest has gone
 
     def of(person):
-        outbox.deliver_due()
+        mail_delivery.deliver_due()
         return [message for to, message in postbox.received if to == [person.email]]
 
     return of
@@ -54,7 +54,7 @@ def reviewed(world, **values):
     request = world.submit(**values)
     world.skip_unmeasured(MINUTE)
     allocation = approve_request(world.sysadmin, request, Review("P2"))
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     return request, allocation
 
 
@@ -178,15 +178,15 @@ def test_a_merged_mail_that_is_refused_is_refused_whole_and_can_be_sent_again(
 def test_a_worker_with_an_outdated_list_sends_nothing_twice(world, mailbox, monkeypatch):
     world.add_server(gpus=1)
     world.allocate()
-    in_sending_order = outbox._in_sending_order
+    in_sending_order = mail_delivery._in_sending_order
 
     def while_another_worker_sends(mails):
         listed = in_sending_order(mails)
         monkeypatch.undo()
-        outbox.deliver_due()
+        mail_delivery.deliver_due()
         return listed
 
-    monkeypatch.setattr(outbox, "_in_sending_order", while_another_worker_sends)
+    monkeypatch.setattr(mail_delivery, "_in_sending_order", while_another_worker_sends)
     assert len(mailbox(world.student)) == 1
 
 

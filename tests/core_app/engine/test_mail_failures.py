@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.html import escape
 
 from cluster_portal.status import checks
-from core_app.engine import outbox
+from core_app.engine import mail_delivery, outbox
 from core_app.models import Mail, Person
 from core_app.services.outbox import give_up, send_again
 from core_app.signin.passwords import invite
@@ -72,13 +72,13 @@ def admin(world, client):
 
 def offer(*people):
     mails = outbox.send("test", people, "/")
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     return [fresh(mail) for mail in mails]
 
 
 def later(world, span=5 * MINUTE):
     world.clock.shift(span)
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
 
 
 def attention(admin):
@@ -161,7 +161,7 @@ def test_a_relay_that_refuses_one_recipient_holds_up_no_other(world, postbox):
 def test_a_refusal_of_the_portal_itself_is_heard_once_for_the_whole_backlog(world, postbox):
     postbox.open(MAIL="550 5.7.1 Not you")
     mails = offer(world.student, world.pi, world.teammate)
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     assert postbox.connections == 1 and {mail.failure for mail in mails} == {"sender"}
 
 
@@ -182,7 +182,7 @@ def test_correcting_a_bad_address_clears_it_and_delivers_the_invitation(world, p
     offer(ana)
     world.clock.shift(8 * DAY)
     invite(world.sysadmin, ana)
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     admin.force_login(world.sysadmin)
     shown = attention(admin)
     assert shown.count("ana@exmple.org") == 1 and f"is not valid: {NO_USER}" in shown
@@ -190,7 +190,7 @@ def test_correcting_a_bad_address_clears_it_and_delivers_the_invitation(world, p
 
     Person.objects.filter(pk=ana.pk).update(email="ana@example.org")
     assert "ana@" not in attention(admin) and levels() == ["ok"]
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     ((to, message),) = postbox.received
     assert to == ["ana@example.org"] and "/invitation." in message.get_content()
 
@@ -210,7 +210,7 @@ def test_an_address_that_takes_mail_again_gets_what_had_bounced(world, postbox):
     postbox.replies = {}
     offer(world.pi)
     assert levels() == ["ok"]
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     assert fresh(bounced).state == "accepted"
 
 
@@ -290,5 +290,5 @@ def test_upgrading_puts_old_errors_in_words_and_offers_again_what_a_relay_refuse
     ]
     assert [mail.bad_address for mail in Mail.objects.troubles()] == ["", "", world.pi.email]
     postbox.open()
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     assert fresh(mails[0]).state == "accepted"

@@ -4,7 +4,7 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 
 from cluster_portal.config import service_urls
-from core_app.engine import outbox
+from core_app.engine import mail_delivery, outbox
 from tests.support.servers.smtp import MailServer
 from tests.support.servers.tls import self_signed
 from tests.support.world import HOUR, fresh
@@ -38,7 +38,7 @@ def test_nothing_goes_to_an_untrusted_server_and_all_does_once_it_is_trusted(
 ):
     caplog.set_level("CRITICAL", "mail.log")  # the server's own complaint about the handshake
     (mail,) = outbox.send("test", [world.sysadmin], "/")
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     assert (fresh(mail).state, fresh(mail).failure) == ("queued", "tls")
     assert server.logins == server.messages == []
 

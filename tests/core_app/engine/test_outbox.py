@@ -3,7 +3,7 @@
 import pytest
 from icalendar import Calendar
 
-from core_app.engine import outbox
+from core_app.engine import mail_delivery, outbox
 from core_app.models import Mail, Person
 from requests_app.services.meetings import cancel_meeting, schedule_meeting
 from tests.support.world import DAY, HOUR, MINUTE, fresh
@@ -39,7 +39,7 @@ def test_an_address_that_is_refused_for_now_is_retried_and_one_refused_for_good_
     postbox.open()
     postbox.replies = {"student@example.org": "450 Try later", "pi@example.org": "550 Unknown"}
     mails = outbox.send("test", [world.student, world.pi, world.teammate], "/")
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     assert states(mails) == ["queued", "refused", "accepted"]
     postbox.replies = {}
     world.skip_unmeasured(MINUTE)
@@ -50,7 +50,7 @@ def test_a_mail_that_cannot_be_built_does_not_hold_up_the_others(world, postbox)
     postbox.open()
     nameless = "BEGIN:VCALENDAR\r\nEND:VCALENDAR\r\n"
     mails = outbox.send("test", [world.pi], "/", nameless) + outbox.send("test", [world.pi], "/")
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     assert states(mails) == ["queued", "accepted"]
 
 
@@ -79,7 +79,7 @@ def test_a_title_stays_text_in_headers_bodies_and_calendars(world, postbox, titl
     world.add_server(gpus=1)
     request = world.submit(world.pi, title=title)
     schedule_meeting(world.sysadmin, request, world.now + DAY, place=title)
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
 
     text = " ".join(title.split())
     assert len(postbox.received) == 3
@@ -100,7 +100,7 @@ def test_a_calendar_is_an_alternative_to_the_text_as_outlook_needs(world, postbo
     request = world.submit(world.pi, title="Señales")
     schedule_meeting(world.sysadmin, request, world.now + DAY)
     cancel_meeting(world.sysadmin, request)
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
 
     to_the_pi = [message for to, message in postbox.received if to == [world.pi.email]]
     for message, method in zip(to_the_pi, ["REQUEST", "CANCEL"], strict=True):

@@ -7,7 +7,7 @@ from django.core.mail import EmailMessage
 from django.core.management import call_command
 from django.utils import translation
 
-from core_app.engine import outbox
+from core_app.engine import mail_delivery
 from core_app.models import Identity, Mail, Person
 from tests.core_app.signin.visits import (
     NEW_PASSWORD,
@@ -95,7 +95,7 @@ def test_a_link_that_the_mail_server_quotes_is_kept_from_staff_too(kind, monkeyp
         raise smtplib.SMTPDataError(554, f"Listed: {link_in(message.body)}".encode())
 
     monkeypatch.setattr(EmailMessage, "send", refuse)
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     error = Mail.objects.get().error
     assert "Listed" in error and f"{kind}." not in error
 
@@ -111,11 +111,11 @@ def test_a_link_waits_out_a_mail_outage_and_its_time_starts_when_it_leaves(world
     server.handle_DATA = come_back_later
     try:
         assert "a link is on its way" in ask_for_reset().text
-        outbox.deliver_due()
+        mail_delivery.deliver_due()
         assert "451" in Mail.objects.get().error
         del server.handle_DATA
         world.clock.shift(2 * HOUR)
-        outbox.deliver_due()
+        mail_delivery.deliver_due()
     finally:
         server.close()
     assert choose_password(link_in(server.messages[0].get_content()))

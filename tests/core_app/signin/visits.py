@@ -6,7 +6,7 @@ import requests
 from django.contrib.auth import get_user
 from django.test import Client
 
-from core_app.engine import outbox
+from core_app.engine import mail_delivery
 
 NEW_PASSWORD = "tres tristes tigres"
 
@@ -37,7 +37,7 @@ def through_provider(client, follow=False, **typed):
 
 
 def mailed_link(mailoutbox):
-    outbox.deliver_due()
+    mail_delivery.deliver_due()
     return link_in(mailoutbox[-1].body)
 
 

@@ -10,7 +10,7 @@ def test_a_warning_says_whether_its_mail_is_queued_accepted_or_acknowledged(
     world.add_server()
     teammate = api(world.teammate)
     with monkeypatch.context() as server_down:
-        server_down.setattr("core_app.engine.outbox.deliver_due", lambda: None)
+        server_down.setattr("core_app.engine.mail_delivery.deliver_due", lambda: None)
         idle(world)
     [warning] = teammate.get("warnings/", outcome="open", acknowledged=False)["results"]
     assert {(mail["recipient"], mail["state"]) for mail in warning["mails"]} == {

@@ -3,7 +3,6 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from core_app.engine import outbox
 from core_app.errors import Refused
 from core_app.models import Mail, Person, Policy
 from monitoring_app.queries.countdown import countdown
@@ -76,7 +75,7 @@ def test_the_two_hours_count_from_when_the_mail_server_accepts_the_warning(
     world, server, monkeypatch
 ):
     with monkeypatch.context() as mail_is_down:
-        mail_is_down.setattr(outbox, "deliver_due", lambda: None)
+        mail_is_down.setattr("core_app.engine.mail_delivery.deliver_due", lambda: None)
         allocation = warned(world)
         world.advance_at_once(29 * MINUTE)
         assert not world.mails("warning_unsent")
