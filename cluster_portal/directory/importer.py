@@ -24,6 +24,7 @@ from core_app.errors import NeedsConfirmation, Refused
 from core_app.models import Act, Identity, Membership, Person, Policy
 from core_app.models.people import DIRECTORY, DIRECTORY_FIELDS
 from core_app.queries.departures import codes_of, live_rows_of
+from core_app.services.projects import record_removal
 
 from .notes import Note, fingerprint
 from .plan import Edit, Move, Plan
@@ -52,7 +53,7 @@ class DirectoryImport(Import):
         self.listing, self._confirmed = listing, confirmed
 
     def apply(self, policy: Policy, now: datetime) -> None:
-        self.plan = plan = Plan(self.listing)
+        self.plan = plan = Plan(self.listing, now)
         self.held = plan.held
         if is_confirmed := self._confirmed is not None:
             if not self.held:
@@ -88,12 +89,18 @@ class DirectoryImport(Import):
                 person.set_unusable_password()
                 person.save(update_fields=["password"])
             if "is_active" in values[id]:
-                act = Act.REACTIVATED if person.is_active else Act.DEACTIVATED
-                log_decision(self.actor, act, person, self.reason)
+                self._log_access(person)
             if others := [change for change in changes if change.column != "active"]:
                 self.log(person, others)
         Person.objects.bulk_create(newcomers, BATCH_SIZE)
         self._deactivated = {id for id in values if values[id].get("is_active") is False}
+
+    def _log_access(self, person: Person) -> None:
+        if person.is_active:
+            log_decision(self.actor, Act.REACTIVATED, person, self.reason)
+        else:
+            left = codes_of(live_rows_of(person))
+            log_decision(self.actor, Act.DEACTIVATED, person, self.reason, left)
 
     def _free_unique_values(self, edits: Iterable[Edit]) -> None:
         """The database checks each row as it is saved, so a swap needs a value in between."""
@@ -139,8 +146,7 @@ class DirectoryImport(Import):
             membership.save()
             log_decision(self.actor, Act.MEMBER_SET, membership, self.reason)
         else:
-            left = codes_of(live_rows_of(person, membership.project))
-            log_decision(self.actor, Act.MEMBER_REMOVED, membership, self.reason, left)
+            record_removal(self.actor, membership, self.reason)
             membership.delete()
 
     def _note(

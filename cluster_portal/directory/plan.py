@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -16,8 +17,7 @@ from monitoring_app.node.procfs.identity import is_system_account
 from scheduler_app.models import Allocation
 
 from .notes import Note
-
-TENTH = 10
+from .removals import RemovalLimit
 
 
 @dataclass
@@ -41,7 +41,8 @@ class Move:
 
 
 class Plan:
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: Listing, now: datetime) -> None:
+        self._limit = RemovalLimit(now)
         self.problems: list[Note] = []
         self.waiting: list[Account] = []  # for a sysadmin to link them
         self.edits: list[Edit] = []
@@ -56,9 +57,9 @@ class Plan:
         }
         self._read(listing.accounts)
         self._find_newcomers()
+        self._plan_departures()
         for field in DIRECTORY_FIELDS:
             self._plan_field(field)
-        self._plan_departures()
         self._plan_returns()
         for project in Project.objects.exclude(directory_group=""):
             if project.directory_group in listing.groups:  # or it was chosen after the listing
@@ -130,10 +131,12 @@ class Plan:
         """Keep the changes after which each value has one owner. So two people can swap theirs."""
         fold = str if field == "unix_name" else str.casefold
         ids = {person.pk: id for id, person in self.people.items() if person.pk}
-        gone = {id for id in self.people if id not in self.listed}
+        gone = self.people.keys() - self.listed - self._may_stay
         owners, claims = defaultdict(list), defaultdict(list)
         for person in self._everyone.values():
             owners[fold(getattr(person, field))].append(person)
+            if field == "username" and person.pk not in ids:  # they can log in by their address
+                owners[fold(person.email)].append(person)
         for id, value in wanted.items():
             claims[fold(value)].append(id)
 
@@ -176,10 +179,10 @@ class Plan:
             for id in active
             if id not in self.listed or (id in self.accounts and self.accounts[id].is_disabled)
         ]
-        too_many = len(leaving) * TENTH > len(active)
-        for id in leaving:
-            hold = Note("deactivate", self._name(id), id=id) if too_many else None
-            self.edits.append(Edit(id, "is_active", False, hold))
+        notes = [Note("deactivate", self._name(id), id=id) for id in leaving]
+        holds = self._limit.holds(notes, len(active))
+        self.edits += [Edit(id, "is_active", False, holds.get(id)) for id in leaving]
+        self._may_stay = set(holds)  # until a sysadmin confirms, they keep all their values
 
     def _plan_returns(self) -> None:
         """Only those whom the sync deactivated. A sysadmin's decision stands."""
@@ -198,7 +201,7 @@ class Plan:
             self.problems.append(Note("no_group", project.name, project.directory_group))
             return
         stored = {each.person_id: each for each in project.memberships.all()}
-        in_group, leaving, size = set(group), [], 0
+        in_group, leaving, size = set(group), {}, 0
         for id, person in self.people.items():
             membership = stored.get(person.pk)
             is_synced = membership is not None and membership.from_directory
@@ -207,13 +210,12 @@ class Plan:
             if id not in self._enabled or person.pk == project.pi_id:
                 continue
             if membership and is_synced and id not in in_group:
-                leaving.append(Move(id, membership, joins=False))
+                leaving[id] = membership
             elif id in in_group and not is_synced and self._may_join(id):
                 self.moves.append(Move(id, membership or Membership(project=project), joins=True))
-        if len(leaving) * TENTH > size:
-            for move in leaving:
-                move.hold = Note("leave", self._name(move.id), project.name, id=move.id)
-        self.moves += leaving
+        notes = [Note("leave", self._name(id), project.name, id=id) for id in leaving]
+        holds = self._limit.holds(notes, size, project)
+        self.moves += [Move(id, each, False, holds.get(id)) for id, each in leaving.items()]
 
     def _may_join(self, id: str) -> bool:
         person = self.people[id]

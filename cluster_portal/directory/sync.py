@@ -19,7 +19,8 @@ from core_app.models.people import DIRECTORY
 from core_app.preconditions import require
 
 from .importer import DirectoryImport
-from .notes import fingerprint
+from .notes import fingerprint, stored_notes
+from .plan import Plan
 
 logger = logging.getLogger(__name__)
 
@@ -84,9 +85,24 @@ def confirm_sync(actor: Person, _shown: DirectorySync, confirmed: str = "") -> N
     require(actor.is_sysadmin)
     with plan_lock():
         state = DirectorySync.current()
-        accounts = [Account(**each) for each in state.listing.get("accounts", [])]
-        listing = Listing(accounts, state.listing.get("groups", {}))
-        _import(actor, state, DirectoryImport(listing, confirmed))
+        _import(actor, state, DirectoryImport(_stored_listing(state), confirmed))
+
+
+def refresh_held() -> None:
+    """Store what waits now. It can change between syncs, as when GPUs are given back."""
+    with plan_lock() as (_policy, now):
+        state = DirectorySync.current()
+        if state.held and (held := Plan(_stored_listing(state), now).held) != stored_notes(
+            state.held
+        ):
+            state.held = held
+            state.save(update_fields=["held"])
+            DirectorySync.ask_for_run()  # to make the changes that no longer wait
+
+
+def _stored_listing(state: DirectorySync) -> Listing:
+    accounts = [Account(**each) for each in state.listing.get("accounts", [])]
+    return Listing(accounts, state.listing.get("groups", {}))
 
 
 def ask_for_sync(actor: Person, _shown: DirectorySync) -> None:

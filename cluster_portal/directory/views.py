@@ -18,7 +18,7 @@ from core_app.signin.identities import link_to_person
 from core_app.web.actions import Action, PersonRequest, available_actions, run_action
 
 from .notes import fingerprint, stored_notes
-from .sync import ask_for_sync, confirm_sync
+from .sync import ask_for_sync, confirm_sync, refresh_held
 
 
 class MatchesForm(PortalForm):
@@ -103,6 +103,8 @@ def directory_page(request: PersonRequest) -> HttpResponse:
 
 
 def directory_action(request: PersonRequest, slug: str) -> HttpResponse:
+    if slug == "confirm" and request.method == "POST" and request.user.is_sysadmin:
+        refresh_held()  # outside the action, since a stale confirmation is rolled back
     page = admin.site.each_context(request) | {"base": "directory/base.html"}
     return run_action(
         request, ACTIONS, slug, DirectorySync.current(), reverse("admin:directory"), page

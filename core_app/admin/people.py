@@ -15,15 +15,13 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from core_app.engine.decision_log import log_decision
 from core_app.engine.password_links import INVITATION, LIFETIMES
 from core_app.errors import Refused
 from core_app.forms.choices import AutocompleteMixin
 from core_app.forms.receipts import mark_form_succeeded
 from core_app.forms.text import TextLimitMixin
-from core_app.models import Act, ApiToken, DirectorySync, Membership, Person, Project
+from core_app.models import ApiToken, Membership, Person, Project
 from core_app.models.people import KEEP_LOCAL_SYSADMIN
-from core_app.services.administration import check_a_sysadmin_remains
 from core_app.signin.passwords import invite
 from core_app.web.admin_base import PortalModelAdmin, ReadOnlyAdmin
 
@@ -70,10 +68,7 @@ class MembershipInline(AutocompleteMixin, admin.TabularInline):
 
 
 class PersonForm(auth_forms.UserChangeForm):
-    def clean(self) -> dict[str, Any]:
-        values = self.cleaned_data
-        check_a_sysadmin_remains(self.instance, values.get("role"), values.get("is_active"))
-        return super().clean() or values
+    """Its checks are in `Person.clean`, which the API uses too."""
 
 
 class AddPersonForm(TextLimitMixin, auth_forms.UserCreationForm):
@@ -94,8 +89,8 @@ class AddPersonForm(TextLimitMixin, auth_forms.UserCreationForm):
 class PasswordForm(TextLimitMixin, auth_forms.AdminPasswordChangeForm):
     def clean(self) -> dict[str, Any]:
         values = super().clean() or self.cleaned_data
-        is_last = settings.LDAP and Person.objects.local_sysadmins() == [self.user]
-        if is_last and not values.get("set_usable_password"):
+        person: Any = self.user
+        if not values.get("set_usable_password") and person.is_last_local_sysadmin():
             self.add_error(None, KEEP_LOCAL_SYSADMIN)
         return values
 
@@ -175,13 +170,6 @@ class ProjectAdmin(AutocompleteMixin, PortalModelAdmin, ConfirmDeparturesMixin):
 
     def get_exclude(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return [] if settings.LDAP else ["directory_group"]
-
-    def save_related(self, request: Any, form: Any, formsets: Any, change: bool) -> None:
-        super().save_related(request, form, formsets, change)
-        if "directory_group" in form.changed_data:
-            project = form.instance
-            log_decision(request.user, Act.GROUP_CHOSEN, project, detail=project.directory_group)
-            DirectorySync.ask_for_run()
 
 
 @admin.register(ApiToken)

@@ -1,6 +1,9 @@
 """Projects in the API, with their members."""
 
+from typing import Any
+
 import django_filters
+from django.conf import settings
 from django.db.models import F, Prefetch, QuerySet
 from django.http import Http404
 from django.shortcuts import get_object_or_404
@@ -57,6 +60,13 @@ class ProjectSerializer(serializers.ModelSerializer):
     class Meta:
         model = Project
         fields = ["id", "name", "description", "pi", "endorsement_required", "members"]
+        fields += ["directory_group"]
+
+    def to_representation(self, project: Project) -> dict[str, Any]:
+        values = super().to_representation(project)
+        if not actor_of(self.context["request"]).is_staff:
+            del values["directory_group"]
+        return values
 
 
 class NewProjectSerializer(ProjectSerializer):
@@ -69,6 +79,13 @@ class NewProjectSerializer(ProjectSerializer):
     class Meta(ProjectSerializer.Meta):
         # The service validates the project, as the admin does.
         extra_kwargs: dict = {"name": {"validators": []}}
+
+    def validate_directory_group(self, group: str) -> str:
+        if group and not settings.LDAP:
+            raise serializers.ValidationError(
+                _("This portal has no directory. To add one, set LDAP_URL and LDAP_BASE.")
+            )
+        return group
 
 
 class ProjectChangesSerializer(ConfirmedSerializer, NewProjectSerializer):

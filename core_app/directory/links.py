@@ -29,6 +29,9 @@ class Lookalikes:
         for name in DIRECTORY_FIELDS:
             for person in self._people.get((name, getattr(entry, name).casefold()), []):
                 found[person].add(name)
+        # The login form takes either, so this username would hide that person's address.
+        for person in self._people.get(("email", entry.username.casefold()), []):
+            found[person].add("email")
         return found
 
 

@@ -105,9 +105,8 @@ class _Connection:
             call = self._handle.search_ext(base, scope, query, attributes, serverctrls=[paging])
             _kind, entries, _call, controls = self._handle.result3(call)
             for dn, values in entries:
-                if (
-                    dn is not None
-                ):  # a search reference, such as Active Directory's to its DNS zones
+                # A search reference has no DN. Active Directory sends some, to its DNS zones.
+                if dn is not None:
                     yield dn, {name.lower(): each for name, each in values.items()}
             pages = (each for each in controls if each.controlType == paging.controlType)
             if not (cookie := next((each.cookie for each in pages), b"")):

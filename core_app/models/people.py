@@ -151,9 +151,30 @@ class Person(AbstractBaseUser):
             errors |= duplicate_errors(self, field, message, accents_count=True)
         if errors:
             raise ValidationError(errors)
-        stays = self.is_active and self.role == Role.SYSADMIN
-        if settings.LDAP and not stays and Person.objects.local_sysadmins() == [self]:
+        self._check_a_sysadmin_remains()
+        self._check_may_return()
+
+    def _check_a_sysadmin_remains(self) -> None:
+        if self.pk is None or (self.is_active and self.role == Role.SYSADMIN):
+            return
+        if list(Person.objects.sysadmins()) == [self]:
+            raise ValidationError(_("This is the only sysadmin. Name another one first."))
+        if self.is_last_local_sysadmin():
             raise ValidationError(KEEP_LOCAL_SYSADMIN)
+
+    def _check_may_return(self) -> None:
+        if not (settings.LDAP and self.pk and self.is_active):
+            return
+        if self.identities.filter(is_listed=False, person__is_active=False).exists():
+            message = _(
+                "They are no longer in the directory, so the sync would deactivate them again. "
+                "Unlink them first, under External accounts."
+            )
+            raise ValidationError({"is_active": message})
+
+    def is_last_local_sysadmin(self) -> bool:
+        """By what is stored, and only in a portal that has a directory."""
+        return bool(settings.LDAP) and Person.objects.local_sysadmins() == [self]
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         super().clean_fields(exclude)

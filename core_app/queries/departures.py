@@ -32,8 +32,9 @@ def rows_of_departed_requesters() -> list[QuerySet[Any]]:
     ]
 
 
-def live_rows_of(person: Person, project: Project) -> list[Any]:
-    theirs = (rows().filter(requester=person, project=project) for rows in LIVE_ROW_SOURCES)
+def live_rows_of(person: Person, project: Project | None = None) -> list[Any]:
+    where = Q(project=project) if project else Q()
+    theirs = (rows().filter(where, requester=person) for rows in LIVE_ROW_SOURCES)
     return [row for rows in theirs for row in rows.select_related("requester", "project")]
 
 

@@ -7,14 +7,12 @@ from typing import Any, TypeVar
 
 from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
-from django.core.exceptions import ValidationError
 from django.utils import translation
-from django.utils.translation import gettext as _
 
 from core_app.engine.decision_log import log_decision
 from core_app.engine.departures import confirming_departures
 from core_app.engine.lock import plan_lock
-from core_app.models import Act, Person, Project, Role
+from core_app.models import Act, DirectorySync, Person, Project
 from core_app.preconditions import require
 from core_app.queries.departures import codes_of
 
@@ -29,19 +27,9 @@ def add_person(actor: Person, **fields: Any) -> Person:
 
 
 def change_person(actor: Person, person: Person, confirmed: str = "", **changes: Any) -> Person:
-    require(actor.is_sysadmin)
     with plan_lock():
         person = Person.objects.select_for_update().get(pk=person.pk)
-        check_a_sysadmin_remains(
-            person, changes.get("role", person.role), changes.get("is_active", person.is_active)
-        )
         return _set_fields(actor, person, changes, confirmed)
-
-
-def check_a_sysadmin_remains(person: Person, role: str | None, is_active: bool | None) -> None:
-    stays = is_active and role == Role.SYSADMIN
-    if not stays and list(Person.objects.sysadmins()) == [person]:
-        raise ValidationError(_("This is the only sysadmin. Name another one first."))
 
 
 def add_project(actor: Person, **fields: Any) -> Project:
@@ -88,21 +76,27 @@ def editing(actor: Person, row: Person | Project, confirmed: str = "") -> Iterat
         before: Any = type(row).objects.filter(pk=row.pk).first()
         with confirming_departures(confirmed) as held:
             yield
-        if before and isinstance(row, Person):
-            _log_person(actor, before, row, codes_of(held))
-        elif before and isinstance(row, Project):
-            _log_project(actor, before, row, codes_of(held))
+        if isinstance(row, Project):
+            _after_project(actor, before, row, codes_of(held))
+        elif before:
+            _after_person(actor, before, row, codes_of(held))
 
 
-def _log_person(actor: Person, before: Person, person: Person, left: str) -> None:
+def _after_person(actor: Person, before: Person, person: Person, left: str) -> None:
     if person.is_active != before.is_active:
+        person.identities.update(has_deactivated=False)  # the sync undoes only its own act
         act = Act.REACTIVATED if person.is_active else Act.DEACTIVATED
         log_decision(actor, act, person, detail=left)
     if person.role != before.role:
         log_decision(actor, Act.ROLE_CHANGED, person, detail=f"{person.role} {left}".strip())
 
 
-def _log_project(actor: Person, before: Project, project: Project, left: str) -> None:
+def _after_project(actor: Person, before: Project | None, project: Project, left: str) -> None:
+    if project.directory_group != (before.directory_group if before else ""):
+        log_decision(actor, Act.GROUP_CHOSEN, project, detail=project.directory_group)
+        DirectorySync.ask_for_run()
+    if before is None:
+        return
     if project.pi_id != before.pi_id:
         log_decision(actor, Act.PI_CHANGED, project, detail=f"{project.pi.username} {left}".strip())
     if project.endorsement_required != before.endorsement_required:

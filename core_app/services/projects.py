@@ -96,9 +96,9 @@ def remove_member(actor: Person, membership: Membership) -> None:
             current.delete()
 
 
-def record_removal(actor: Person, membership: Membership) -> None:
+def record_removal(actor: Person | None, membership: Membership, reason: str = "") -> None:
     left = codes_of(live_rows_of(membership.person, membership.project))
-    log_decision(actor, Act.MEMBER_REMOVED, membership, detail=left)
+    log_decision(actor, Act.MEMBER_REMOVED, membership, reason, left)
 
 
 def _require_pi_for_deputies(actor: Person, project: Project, concerned: bool) -> None:

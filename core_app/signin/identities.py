@@ -53,9 +53,11 @@ def _owner_of_address(identity: Identity) -> Person | None:
     # Outside ASCII, ignoring case could match a different address that looks the same.
     lookup = "email__iexact" if identity.email.isascii() else "email"
     match list(Person.objects.filter(**{lookup: identity.email}).select_for_update()):
-        # A second account with the same address may belong to someone who inherited it.
-        case [one] if one.is_active and not one.identities.filter(issuer=identity.issuer).exists():
-            return one
+        case [one] if one.is_active:
+            # A second account with the same address may belong to someone who inherited it.
+            # An address from the directory proves nothing: people can often edit their own entry.
+            has_one = one.identities.filter(issuer=identity.issuer).exists()
+            return None if has_one or one.directory_entry() else one
     return None
 
 

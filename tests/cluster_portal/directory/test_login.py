@@ -10,7 +10,9 @@ from core_app.engine import password_links
 from core_app.errors import Refused
 from core_app.models import Attempt, DirectorySync, Identity, Role
 from core_app.services.projects import remove_member
+from core_app.signin.identities import record_identity
 from core_app.signin.passwords import invite, send_reset
+from core_app.signin.provider import Claims
 from tests.pages.scene import words
 from tests.routes.tables.admin import as_shown
 from tests.support.html_forms import form_in
@@ -71,6 +73,20 @@ def test_a_matching_name_opens_nobodys_account(world, directory):
     directory.person("sysadmin")
     sync()
     assert "has to link" in log_in("student") and "wrong" in log_in("sysadmin")
+
+
+def test_no_entry_takes_a_local_persons_address_as_its_login_name(world, directory, ana):
+    address = world.sysadmin.email
+    directory.rename("ana", address)
+    directory.person(world.pi.email, mail=[])
+    sync()
+    assert log_in(address, "password") == world.sysadmin
+    assert log_in(world.pi.email, "password") == world.pi
+
+
+def test_an_address_from_the_directory_links_no_account_at_the_provider(ana):
+    claims = Claims("https://id.example.org", "1", "Somebody", ana.email, email_verified=True)
+    assert record_identity(claims).person is None
 
 
 def test_a_linked_person_has_no_local_password_and_cannot_get_one(world, directory, visit):
