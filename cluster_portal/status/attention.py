@@ -30,7 +30,8 @@ MAX_ROWS_SHOWN = 20
 def needs_attention(policy: Policy, now: datetime) -> dict[str, Any]:
     """Most lists are empty, so one query first asks which have rows, and only those are read."""
     lists = _lists(policy, now) | _node_lists(policy, now)
-    has_rows = Policy.objects.values(**{name: Exists(rows) for name, rows in lists.items()}).get()
+    questions = {name: Exists(rows) for name, rows in lists.items()}
+    has_rows: Any = Policy.objects.values(**questions).get()
     shown = {
         name: list(rows[:MAX_ROWS_SHOWN]) if has_rows[name] else [] for name, rows in lists.items()
     }
