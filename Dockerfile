@@ -6,11 +6,11 @@ COPY requirements.txt .
 RUN pip install -r requirements.txt
 # python-ldap is compiled against OpenLDAP's library.
 ARG WITH_LDAP=
-COPY requirements-dev.txt .
+COPY requirements-ldap.txt .
 RUN if [ -n "$WITH_LDAP" ]; then \
         apt-get update \
         && apt-get install -y --no-install-recommends gcc libc6-dev libldap-dev libsasl2-dev \
-        && pip install -c requirements-dev.txt django-auth-ldap \
+        && pip install -r requirements-ldap.txt \
         && apt-get purge -y --auto-remove gcc libc6-dev \
         && rm -rf /var/lib/apt/lists; \
     fi

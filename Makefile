@@ -18,7 +18,7 @@ run: install  ## The portal, for real hardware
 install: $(VENV)/installed
 
 install-ldap: install  ## The LDAP extra (needs gcc, and OpenLDAP's and SASL's headers)
-	$(INSTALL) -c requirements-dev.txt django-auth-ldap
+	$(INSTALL) -r requirements-ldap.txt
 
 install-dev: $(VENV)/installed-dev
 
@@ -51,7 +51,9 @@ messages: install  ## Refresh and compile the Spanish catalogues (needs gettext)
 requirements:  ## Pin the dependencies again (needs uv)
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml -o requirements.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
-		--extra dev --extra ldap -c requirements.txt -o requirements-dev.txt
+		--extra dev -c requirements.txt -o requirements-dev.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
+		--extra ldap -c requirements.txt -o requirements-ldap.txt
 
 $(VM)/disk: tests/vm/node-vm pyproject.toml requirements.txt | $(VENV)/installed
 	PIP=$(BIN)/pip tests/vm/node-vm build $(VM)

@@ -257,7 +257,7 @@ def syncing(world):
     ana, pi = Account("uid=ana", "1", "asoto"), Account("uid=pi", "2", "pi")
     down = DirectoryError(NO_ANSWER, "Timeout")
     answers = [Listing([ana, pi]), Listing([pi]), down, down]
-    with patch("core_app.directory.server.read_listing", side_effect=answers):
+    with patch("cluster_portal.directory.sync._read", side_effect=answers):
         for _answer in answers:
             with suppress(DirectoryError):
                 sync_directory(None)

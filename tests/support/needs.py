@@ -15,7 +15,7 @@ def need(present, what):
         return present
     if os.environ.get("CI") == "true":
         pytest.fail(f"CI must provide {what}")
-    pytest.skip(f"needs {what}")
+    pytest.skip(f"needs {what}", allow_module_level=True)
 
 
 def need_program(*names):

@@ -1,10 +1,15 @@
 import socket
+from importlib.util import find_spec
 
 import environ
 import pytest
 
 from cluster_portal.config import signin
-from tests.support.servers.slapd import BASE, READER, READER_PASSWORD, Slapd
+from tests.support.needs import need
+
+need(find_spec("django_auth_ldap"), "the LDAP extra, from `make install-ldap`")
+
+from tests.support.servers.slapd import BASE, READER, READER_PASSWORD, Slapd  # noqa: E402
 
 
 @pytest.fixture(scope="session")
