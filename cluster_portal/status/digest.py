@@ -7,13 +7,13 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from core_app.engine import outbox
 from core_app.engine.lock import plan_lock
-from core_app.models import Mail, Person, Policy, Pulse
+from core_app.models import Mail, Person, Policy, Project, Pulse
 from monitoring_app.models import IdleWarning
 from requests_app.models import WITH_SYSADMINS, GpuRequest
 from scheduler_app.models import (
@@ -79,22 +79,29 @@ def _send_cluster_news(since: datetime, policy: Policy, now: datetime) -> None:
 def _send_waiting_mail() -> None:
     waiting = Mail.objects.filter(state=Mail.State.FOR_DIGEST)
     for person in Person.objects.filter(pk__in=waiting.values("recipient")):
-        mails = list(waiting.filter(recipient=person).defer("body").order_by("created_at", "pk"))
-        rows = Mail.objects.filter(pk__in=[mail.pk for mail in mails])
-        if not outbox.can_be_mailed(person):
-            rows.update(state=Mail.State.INBOX_ONLY)
-            continue
-        (digest,) = outbox.send(
-            "personal_digest",
-            [person],
-            reverse("inbox"),
-            threads=_by_thread(mails[-MAX_LINES:]),
-            more=len(mails[:-MAX_LINES]),
-            portal_url=settings.PORTAL_URL,
-        )
-        rows.update(state=Mail.State.DIGESTED)
-        digest.read_at = digest.created_at  # or the inbox would count the same news twice
-        digest.save(update_fields=["read_at"])
+        theirs = waiting.filter(recipient=person)
+        if outbox.can_be_mailed(person):
+            _send_personal_digest(person, theirs)
+        theirs.update(state=Mail.State.INBOX_ONLY)  # what was not listed
+
+
+def _send_personal_digest(person: Person, waiting: QuerySet[Mail]) -> None:
+    """It leaves out the news of a project that they have left since."""
+    visible = Q(project=None) | Q(project__in=Project.objects.visible_to(person))
+    mails = list(waiting.filter(visible).defer("body").order_by("created_at", "pk"))
+    if not (listed := mails[-MAX_LINES:]):
+        return
+    (digest,) = outbox.send(
+        "personal_digest",
+        [person],
+        reverse("inbox"),
+        threads=_by_thread(listed),
+        more=len(mails) - len(listed),
+        portal_url=settings.PORTAL_URL,
+    )
+    waiting.filter(pk__in=[mail.pk for mail in listed]).update(state=Mail.State.DIGESTED)
+    digest.read_at = digest.created_at  # or the inbox would count the same news twice
+    digest.save(update_fields=["read_at"])
 
 
 def _by_thread(mails: list[Mail]) -> list[list[Mail]]:

@@ -51,9 +51,16 @@ class Result:
     wait_seconds: float = 0
 
 
+def has_work() -> bool:
+    """Whether there is a message to post or to delete."""
+    old = Q(created_at__lt=timezone.now() - KEPT_FOR)
+    return ChatMessage.objects.filter(Q(state=State.QUEUED) | old).exists()
+
+
 def start_due() -> list[Thread]:
     """Start a turn for each channel that is due, and return at once. Two workers can run this."""
-    threads = [Thread(target=_take_turn_in_thread, args=[pk]) for pk in claim_due()]
+    # Daemons, or a service that hangs would keep the worker from exiting.
+    threads = [Thread(target=_take_turn_in_thread, args=[pk], daemon=True) for pk in claim_due()]
     for thread in threads:
         thread.start()
     return threads

@@ -31,11 +31,14 @@ FOR_SYSADMINS = {
     *("stuck", "held_up", "outsider", "shared_process", "recall_outlived", "over_booking"),
     # Hardware and the scheduler.
     *("health", "health_recovered", "leftover_memory", "reservation_problem", "jobs_not_extended"),
+    # The sync with the LDAP directory.
+    *("directory_waits", "directory_down"),
     "digest",
 }
 
-# A message is the mail's own text, unless the mail speaks to one person, or names the project that
-# is ahead in the queue. Then it is this template of `templates/chat/`, given the mail's `subject`.
+# A message is the mail's own text, unless the mail speaks to one person, lists accounts, or names
+# the project that is ahead in the queue. Then it is this template of `templates/chat/`, given the
+# mail's `subject`.
 TEMPLATES = {
     **dict.fromkeys(["approved", "trial", "resumed", "maintenance_cancelled"], "slot"),
     **dict.fromkeys(["advanced", "postponed", "displaced", "node_changed", "slot_lost"], "moved"),
@@ -44,7 +47,7 @@ TEMPLATES = {
     "maintenance_reminder": "maintenance",
     **{kind: kind for kind in ["comment", "endorse", "meeting", "slot_firm", "started"]},
     **{kind: kind for kind in ["ending_soon", "finished_or_crashed", "gpu_faulty", "interrupted"]},
-    **{kind: kind for kind in ["requester_left", "token_quota"]},
+    **{kind: kind for kind in ["requester_left", "token_quota", "directory_waits"]},
 }
 
 # These are mailed in several batches, and posted once for each of this value of their context.

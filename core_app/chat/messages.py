@@ -1,19 +1,18 @@
 """Writes the chat messages for a mail, in the transaction that causes it."""
 
 import logging
-import re
 from collections.abc import Collection
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Q
-from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils import translation
 from django.utils.translation import gettext as _
 
 from core_app.models import ChatChannel, ChatMessage, Person
 from core_app.utils.formats import one_line
+from core_app.utils.message_text import render_message
 from core_app.utils.redaction import redact_keys
 
 from . import kinds
@@ -88,9 +87,9 @@ def _about(kind: str, context: dict[str, Any]) -> str:
 
 def _render(kind: str, context: dict[str, Any]) -> tuple[str, str]:
     values = context | {"recipient": None, "repeat_url": ""}  # a message has only one link
-    subject, body = _render_template(f"mail/{kind}.txt", values)
+    subject, body = render_message(f"mail/{kind}.txt", values)
     if name := kinds.TEMPLATES.get(kind):
-        subject, body = _render_template(f"chat/{name}.txt", values | {"subject": subject})
+        subject, body = render_message(f"chat/{name}.txt", values | {"subject": subject})
     # A mail's reader knows whose it is, but a channel's readers do not.
     if (booking := _booking(context)) and (
         owner := one_line(f"{booking.project} · {booking.requester}")
@@ -98,8 +97,3 @@ def _render(kind: str, context: dict[str, Any]) -> tuple[str, str]:
         body = f"{owner}\n{body}"
     # People paste their shell lines, which have a key, into comments and reasons.
     return redact_keys(subject), redact_keys(body).strip()
-
-
-def _render_template(name: str, values: dict[str, Any]) -> tuple[str, str]:
-    subject, _newline, body = render_to_string(name, values, using="mail").strip().partition("\n")
-    return one_line(subject), re.sub(r"\n{3,}", "\n\n", body.strip())

@@ -1,9 +1,10 @@
 """Offers the outbox's queued mail to the mail server, and retries what fails."""
 
 import logging
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
+from itertools import groupby
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -62,11 +63,14 @@ def deliver_due() -> None:
 
 def _in_sending_order(mails: Iterable[Mail]) -> list[Mail]:
     """What has failed least goes first, but each person's thread keeps its order."""
-    threads = defaultdict[object, list[Mail]](list)
-    for mail in mails:
-        threads[(mail.recipient_id, mail.thread) if _may_be_merged(mail) else mail.pk].append(mail)
-    ordered = sorted(threads.values(), key=lambda thread: max(mail.attempts for mail in thread))
-    return [mail for thread in ordered for mail in thread]
+    threads = {
+        mail: (mail.recipient_id, mail.thread) if _may_be_merged(mail) else mail.pk
+        for mail in mails
+    }
+    attempts = Counter[object]()
+    for mail, thread in threads.items():
+        attempts[thread] = max(attempts[thread], mail.attempts)
+    return sorted(threads, key=lambda mail: attempts[threads[mail]])
 
 
 def _may_be_merged(mail: Mail) -> bool:
@@ -83,16 +87,22 @@ def _claim(mail: Mail, due: QuerySet[Mail]) -> list[Mail]:
     if mail.message_id:
         together = due.filter(message_id=mail.message_id)
     else:
-        untried, ids = queued.filter(message_id=""), [mail.pk]
-        if _may_be_merged(mail):
-            thread = untried.filter(thread=mail.thread).defer("body")
-            ids = [each.pk for each in thread if _may_be_merged(each)]
-        together = untried.filter(pk__in=ids if mail.pk in ids else [])
+        untried = queued.filter(message_id="")
+        together = untried.filter(pk__in=_ids_to_merge(mail, untried))
     message_id = mail.message_id or new_message_id()
     if not together.update(message_id=message_id, next_attempt_at=timezone.now() + CLAIM_TIMEOUT):
         return []
     claimed = queued.filter(message_id=message_id).select_related("recipient")
     return list(claimed.order_by("created_at", "id"))
+
+
+def _ids_to_merge(mail: Mail, untried: QuerySet[Mail]) -> list[int]:
+    """The mail and its neighbours in the thread. What follows a warning must not overtake it."""
+    if not _may_be_merged(mail):
+        return [mail.pk]
+    thread = untried.filter(thread=mail.thread).defer("body").order_by("created_at", "id")
+    runs = ([each.pk for each in run] for _merged, run in groupby(thread, _may_be_merged))
+    return next((ids for ids in runs if mail.pk in ids), [])
 
 
 def _try_to_send(merged: list[Mail]) -> Mail:

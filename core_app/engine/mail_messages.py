@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from icalendar import Calendar
 
 from core_app.models import Mail, Person
-from core_app.rules.mail_groups import DIGESTS
+from core_app.rules.mail_groups import DIGESTS, Group, group_of
 
 from . import password_links
 
@@ -68,7 +68,8 @@ def _earlier_message_ids(mail: Mail) -> list[str]:
 def _subject(mails: Sequence[Mail]) -> str:
     """Gmail and Outlook thread only equal subjects. An urgent mail keeps its own all the same."""
     urgent = [mail for mail in mails if not mail.thread_subject]
-    return urgent[-1].subject if urgent else mails[-1].thread_subject
+    stops = [mail for mail in urgent if group_of(mail.kind) == Group.STOPS]
+    return (stops or urgent)[-1].subject if urgent else mails[-1].thread_subject
 
 
 def _body(mails: Sequence[Mail]) -> str:

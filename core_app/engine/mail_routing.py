@@ -20,6 +20,7 @@ class Work:
     project: Project
     requester: Person
     people_with_processes: Callable[[], Collection[Person]] = tuple
+    is_routine: Callable[[str], bool] = lambda _kind: False  # this time, for the requester
 
 
 @singledispatch
@@ -35,8 +36,10 @@ def work_in(context: Mapping[str, Any]) -> Work | None:
 def group_for(person: Person, kind: str, work: Work | None) -> Group:
     """The group that this kind belongs to for this reader."""
     group = group_of(kind)
-    if group not in ABOUT_WORK or work is None or person == work.requester:
+    if group not in ABOUT_WORK or work is None:
         return group
+    if person == work.requester:
+        return Group.ROUTINE if work.is_routine(kind) else group
     if group == Group.STOPS and _is_affected(person, work):
         return group
     if person.is_sysadmin and kind in SYSADMIN_GROUP_OF:

@@ -6,13 +6,13 @@ from typing import Any
 
 from django.conf import settings
 from django.db.models import Min
-from django.template.loader import render_to_string
 from django.utils import timezone, translation
 
 from core_app.chat.messages import queue_for_chat
 from core_app.models import Mail, MailChoice, Person
 from core_app.rules import mail_groups
 from core_app.rules.mail_groups import Delivery, Group
+from core_app.utils.message_text import render_message
 
 from .mail_routing import Work, group_for, work_in
 
@@ -56,6 +56,8 @@ def _save(
     for person in people:
         mail = _render(kind, person, link, invitation, context)
         _set_thread(mail, work)
+        if not (work and person == work.requester):
+            mail.project = work.project if work else context.get("project")
         _set_delivery(mail, group or group_for(person, kind, work), choices[person.pk])
         if _waits_for_summary(mail, work, choices[person.pk]):
             mail.next_attempt_at += SUMMARY_WAIT
@@ -67,14 +69,13 @@ def _save(
 
 def _render(kind: str, person: Person, link: str, invitation: str, context: dict[str, Any]) -> Mail:
     with translation.override(person.language):
-        text = render_to_string(f"mail/{kind}.txt", context | {"recipient": person}, using="mail")
-    subject, _, body = text.strip().partition("\n")
+        subject, body = render_message(f"mail/{kind}.txt", context | {"recipient": person})
     return Mail(
         recipient=person,
         kind=kind,
         link=link,
-        subject=" ".join(subject.split()),
-        body=_drop_blank_lines(body),
+        subject=subject,
+        body=body,
         invitation=invitation,
     )
 
@@ -125,8 +126,3 @@ def _put_before_the_start(approvals: list[Mail], work: Work, allocation_code: st
 
 def notify_sysadmins(kind: str, link: str, **context: Any) -> list[Mail]:
     return send(kind, Person.objects.sysadmins(), link, **context)
-
-
-def _drop_blank_lines(body: str) -> str:
-    """Drop the blank lines that template tags leave behind."""
-    return "\n\n".join(filter(None, (part.strip("\n") for part in body.split("\n\n"))))

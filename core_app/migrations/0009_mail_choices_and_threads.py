@@ -33,6 +33,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="mail",
+            name="project",
+            field=models.ForeignKey(
+                db_index=False,
+                editable=False,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="core.project",
+            ),
+        ),
+        migrations.AddField(
+            model_name="mail",
             name="thread",
             field=models.CharField(blank=True, editable=False, max_length=40),
         ),

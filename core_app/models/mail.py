@@ -7,7 +7,7 @@ from django.db.models.functions import RowNumber
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from .people import Person
+from .people import Person, Project
 
 
 class Failure(models.TextChoices):
@@ -88,6 +88,10 @@ class Mail(models.Model):
     thread_subject = models.TextField(blank=True, editable=False)
     # Set at the first attempt. The mails that were merged into one email share it.
     message_id = models.TextField(blank=True, editable=False)
+    # The project whose news it is, unless it is about the recipient's own work.
+    project = models.ForeignKey(
+        Project, models.SET_NULL, null=True, editable=False, related_name="+", db_index=False
+    )
 
     objects = MailQuerySet.as_manager()
 

@@ -133,6 +133,8 @@ def _approve(
     if request.exempt:
         log_decision(actor, Act.EXEMPTED, allocation, note)
     notify_team("approved", request, allocation=allocation)
+    allocation.told_start = allocation.starts_at  # that mail gives even a tentative start
+    allocation.save(update_fields=["told_start"])
     return allocation
 
 

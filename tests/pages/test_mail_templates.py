@@ -307,6 +307,9 @@ def check_chat_messages(world):
             assert not re.search(r"(?i)(?<!thank )\b(your?s?|usted)\b", text), text
             others = {world.project, world.other_project} - {project}
             assert not any(other.name in text for other in others), text
+    directory = ChatMessage.objects.filter(kind__startswith="directory_")
+    assert {each.kind for each in directory} == {"directory_waits", "directory_down"}
+    assert not directory.filter(body__contains="asoto").exists(), "it names no account"
     mailed = set(Mail.objects.values_list("kind", flat=True))
     assert posted[world.project] | {"slot_firm"} == kinds.FOR_PROJECTS  # an approval replaced it
     assert posted[world.other_project] <= kinds.FOR_PROJECTS

@@ -6,11 +6,12 @@ from cluster_portal.status import digest
 from core_app.engine.lock import plan_lock
 from core_app.models import Person
 from core_app.services.outbox import choose_mail
+from scheduler_app.budgets.services import set_budget
 from scheduler_app.services.allocations import release_allocation
 from scheduler_app.services.extensions import request_extension
 from scheduler_app.services.loans import borrow
 from tests.support.idle import punished
-from tests.support.world import DAY, MINUTE, santiago
+from tests.support.world import DAY, HOUR, MINUTE, santiago
 
 
 def test_the_digest_goes_out_once_a_day_with_what_awaits_and_what_was_released(world):
@@ -115,6 +116,26 @@ def test_long_lists_are_cut_and_the_rest_is_counted_and_not_carried_over(world, 
     assert cluster.body.count("\n- ") == personal.body.count("\n- ") == 2
     assert "The first 2 of 3 are shown." in cluster.body
     assert "4 earlier messages are only in your inbox." in personal.body
+    assert world.pi.mails.filter(state="digested").count() == 2
+
+
+def test_the_digest_has_no_news_of_a_project_that_its_reader_has_left(world):
+    world.add_server(gpus=2)
+    world.sweep()
+    choose_mail(world.student, {"answers": "digest", "budgets": "digest"})
+    world.allocate(title="Theirs", hours=100)
+    set_budget(world.sysadmin, world.project, "gpu_hours", amount=1)
+    world.skip_unmeasured(2 * HOUR)
+    assert world.mails("gpu_budget", world.student)[0].state == "for_digest"
+    world.project.memberships.filter(person=world.student).delete()
+    world.project.pi = world.teammate
+    world.project.save()
+    world.skip_unmeasured(DAY)
+
+    (digest,) = world.mails("personal_digest")
+    assert digest.recipient == world.student and "Approved" in digest.body, "their own work"
+    assert "budget" not in digest.body
+    assert world.mails("approved", world.pi)[0].state == "inbox_only"
 
 
 def test_what_awaits_the_digest_is_still_listed_after_the_choice_changes(world):

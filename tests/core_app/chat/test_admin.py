@@ -125,3 +125,13 @@ def test_deleting_a_channel_drops_its_address_and_its_queue(world, admin, channe
     assert [each.act for each in Decision.objects.all()] == ["chat_removed", "chat_added"]
     with pytest.raises(Refused, match="has been removed"):
         chat.send_test(world.sysadmin, channel)
+
+
+def test_a_channel_needs_attention_until_it_posts_again(world, admin, channel, service):
+    for status in (404, 200):
+        service.answers[""] = status
+        chat.send_test(world.sysadmin, channel)
+        deliver()
+        home = admin.get("/admin/")
+        assert (page_of(channel) in home.text) == ("(HTTP 404)" in words(home)) == (status == 404)
+        assert KEY not in home.text

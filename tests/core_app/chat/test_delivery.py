@@ -8,7 +8,6 @@ from django.core import mail
 from django.utils import timezone
 
 from cluster_portal import tasks
-from cluster_portal.celery import MAIN_QUEUE, timetable
 from cluster_portal.status.checks import run_checks
 from core_app.chat import delivery
 from core_app.engine import outbox
@@ -137,7 +136,6 @@ def test_the_demo_posts_nowhere(world, service, settings):
     send_test(world.sysadmin, channel)
     deliver()
     assert (service.requests, states(channel)[-1], finding().level) == ([], "demo", "ok")
-    assert "deliver_chat" not in timetable()
 
 
 def test_a_restored_copy_posts_nothing_until_it_is_confirmed(world, service):
@@ -150,14 +148,20 @@ def test_a_restored_copy_posts_nothing_until_it_is_confirmed(world, service):
     assert service.titles() == ["One"]
 
 
-def test_chat_needs_no_mail_server_and_no_new_worker(settings):
+def test_the_sweeps_task_posts_and_needs_no_mail_server(world, service, settings, monkeypatch):
     settings.MAIL_SERVER = False
-    assert timetable()["deliver_chat"]["options"]["queue"] == MAIN_QUEUE
+    monkeypatch.setattr(delivery, "start_due", deliver)  # the same, with no thread
+    channel_with(world.sysadmin, ADDRESSES["json"], "One")
+    tasks.sweep()
+    assert service.titles() == ["One"]
 
 
-def test_an_idle_pass_makes_three_queries(world, django_assert_num_queries):
-    channel_with(world.sysadmin, ADDRESSES["json"])
-    with django_assert_num_queries(3):
+def test_an_idle_pass_makes_one_query(world, service, django_assert_num_queries):
+    with django_assert_num_queries(1):
+        tasks.deliver_chat()
+    channel_with(world.sysadmin, ADDRESSES["json"], "One")
+    deliver()
+    with django_assert_num_queries(1):
         tasks.deliver_chat()
 
 
@@ -192,7 +196,7 @@ def test_a_service_that_drips_bytes_is_cut_off_at_the_deadline(world, bare_servi
     assert (fresh(channel).failure, states(channel)) == ("timeout", ["queued"])
 
 
-def test_a_service_that_hangs_delays_no_mail_sweep_page_or_other_channel(
+def test_a_service_that_hangs_delays_no_mail_sweep_page_exit_or_other_channel(
     transactional_db, bare_service, client
 ):
     admin = Person.objects.create_user("admin", email="a@example.org", role=Role.SYSADMIN)
@@ -211,6 +215,7 @@ def test_a_service_that_hangs_delays_no_mail_sweep_page_or_other_channel(
         assert client.get(f"/admin/core/chatchannel/{stuck.pk}/change/").status_code == 200
         posting.join()
         assert mail.outbox and states(other) == ["posted"]
+        assert hanging.daemon, "or the worker could not exit until it ends"
         assert hanging.is_alive() and fresh(stuck).claimed_until > timezone.now()
     finally:
         bare_service.released.set()

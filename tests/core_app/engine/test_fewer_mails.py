@@ -2,7 +2,7 @@
 
 import pytest
 
-from core_app.engine import mail_delivery
+from core_app.engine import mail_delivery, outbox
 from core_app.models import Mail, Person
 from core_app.rules.mail_groups import DEFAULTS
 from core_app.services.outbox import choose_mail, send_again
@@ -83,6 +83,57 @@ def test_a_one_hour_job_sends_its_requester_at_most_three_mails(world, mailbox, 
     if story != "released":
         assert subjects(mails)[-1] == f"Time is up: {allocation}"
     assert world.mails("endorsed", world.student), "the inbox has what was not mailed"
+
+
+@pytest.mark.parametrize(("ahead", "is_left_empty"), [(1, True), (30, False), (30, True)])
+def test_a_one_hour_job_that_waits_sends_three_mails_too(world, mailbox, ahead, is_left_empty):
+    server = world.add_server(gpus=1)
+    world.allocate(world.outsider, hours=ahead)
+    _request, allocation = reviewed(world, hours=1)
+    assert allocation.firm == (ahead == 1)
+    for _half in range(2):
+        world.skip_unmeasured(ahead * HOUR / 2)
+    world.advance_by_minutes(4 * MINUTE)
+    world.work(fresh(allocation))
+    world.advance_at_once(30 * MINUTE)
+    if is_left_empty:
+        server.cards[0].processes.clear()
+    world.advance_by_minutes(30 * MINUTE, step=10 * MINUTE)
+    world.advance_by_minutes(4 * MINUTE)
+
+    approval, start, end = map(text, mailbox(world.student))
+    assert "Approved:" in approval and "Your GPUs are ready:" in start and "Summary:" in end
+    assert world.mails("slot_firm", world.student)
+    assert bool(world.mails("finished_or_crashed", world.student)) == is_left_empty
+
+
+@pytest.mark.parametrize(("hours", "moves"), [(1, True), (2, False)])
+def test_a_firm_slot_is_mailed_if_it_moved_or_the_job_is_longer(world, mailbox, hours, moves):
+    world.add_server(gpus=1)
+    world.allocate(world.outsider, hours=30)
+    reviewed(world, hours=hours)
+    if moves:
+        world.allocate(world.outsider, hours=2, priority="P1")
+    world.skip_unmeasured(15 * HOUR)
+    assert text(mailbox(world.student)[-1]).startswith("Your slot is firm")
+
+
+def test_a_stop_names_the_email_that_it_is_merged_into(world, mailbox):
+    world.add_server(gpus=1)
+    request, allocation = reviewed(world)
+    stop_allocation(world.sysadmin, allocation, "Why")
+    outbox.send("request_waiting", [world.student], "/", request=request)
+    assert subjects(mailbox(world.student))[1:] == [f"Ended early: {allocation}"]
+
+
+def test_news_that_follows_a_warning_is_not_merged_ahead_of_it(world, mailbox, monkeypatch):
+    world.add_server(gpus=1)
+    with monkeypatch.context() as outage:
+        outage.setattr(mail_delivery, "deliver_due", lambda: None)
+        world.use(warned(world), 100)
+        world.advance_at_once(3 * MINUTE)
+    whole = "".join(f"{mail['Subject']}{text(mail)}" for mail in mailbox(world.student))
+    assert in_order(whole, "Approved:", "Underutilization warning", "Warning lifted")
 
 
 def test_a_pi_with_ten_requests_gets_the_endorsements_and_one_digest(world, mailbox):
