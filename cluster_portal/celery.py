@@ -37,8 +37,6 @@ def timetable() -> dict[str, Any]:
         entries |= every(2 * settings.SWEEP_SECONDS, "sync_directory")
     if settings.DEMO:
         entries |= every(10, "simulate_nodes")
-    else:
-        entries |= every(settings.SWEEP_SECONDS, "deliver_chat")
     if not settings.REDIS_URL:
         entries |= every(12 * settings.SWEEP_SECONDS, "tidy_broker")
     return entries

@@ -26,6 +26,7 @@ def sweep() -> None:
     # Queued here and not by beat: with no Slurm node, that queue has no worker.
     if has_nodes_to_reconcile():
         reconcile_slurm.apply_async(**call_options(settings.SWEEP_SECONDS, SLURM_QUEUE))
+    deliver_chat()
 
 
 @app.task
@@ -39,9 +40,9 @@ def deliver_mail() -> None:
     mail_delivery.deliver_due()
 
 
-@app.task
 def deliver_chat() -> None:
-    if clock.is_trusted():  # or a jump would expire every queued message
+    """It waits for no service, so it needs no task of its own."""
+    if chat.has_work() and clock.is_trusted():  # a jump would expire every queued message
         chat.start_due()
 
 
