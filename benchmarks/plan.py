@@ -16,7 +16,7 @@ import holidays
 from core_app.rules.working_hours import ANY_TIME, Flexibility, WorkingHours
 from scheduler_app.planner import Claim, Cluster, Demand, Hold, Machine, Slot, Window, plan, share
 from scheduler_app.rules.turn_delays import delayed_by_turns
-from scheduler_app.rules.turns import Entry, Held, Member, join, next_of_each_project
+from scheduler_app.rules.turns import Entry, Held, Member, Planned, firm_by_age, join
 
 SIZES = [(1_000, 128), (10_000, 1_280)]
 RUNS = 3
@@ -132,8 +132,8 @@ def measure(allocations: int, nodes: int) -> Iterator[str]:
     held = {Member(project, None): rng.randrange(nodes * 8 * DAY) for project in range(PROJECTS)}
     claims = take_turns([], claims, held)
     seconds, first = timed_plan(cluster, claims)
-    old = [claim for claim in claims if NOW - claim.submitted >= 7 * DAY]
-    aged = next_of_each_project((project_of(c), first[c.id].start, c.id) for c in old)
+    planned = (Planned(first[c.id].start, c.id, project_of(c), c.submitted) for c in claims)
+    aged = firm_by_age(planned, 7 * DAY, NOW)
     claims = [as_stored(claim, first[claim.id], claim.id in aged) for claim in claims]
     firm = sum(claim.firm for claim in claims)
     yield f"{allocations:,} allocations on {nodes:,} nodes ({firm:,} turn firm)"

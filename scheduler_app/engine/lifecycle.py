@@ -32,6 +32,8 @@ from .restarts import notify_late_processes, stop_watching_team, watch_for_resta
 from .turns import credit_unused_hours
 
 MAX_OUTSIDER_MAILS = 10  # per allocation; its page still shows every outsider
+# These stop many allocations at once, and `interrupt_all` credits their hours together.
+INTERRUPTIONS = (EndReason.MAINTENANCE, EndReason.NODE_FAILURE)
 
 
 def start_if_free(allocation: Allocation, policy: Policy, now: datetime) -> None:
@@ -82,8 +84,8 @@ def order_stop(allocation: Allocation, why: EndReason, now: datetime) -> None:
     _save_ordered_accounts(allocation)
     pending = allocation.extensions.filter(state=Extension.State.PENDING)
     pending.update(state=Extension.State.LAPSED, decided_at=now)
-    if now < allocation.ends_at:
-        credit_unused_hours(allocation, now)
+    if now < allocation.ends_at and why not in INTERRUPTIONS:
+        credit_unused_hours([allocation], now)
     if not allocation.is_enforced:
         end(allocation, now)
 
@@ -122,7 +124,7 @@ def cancel(allocation: Allocation, now: datetime) -> None:
     allocation.ended_at, allocation.wait_reason = now, ""
     allocation.save()
     allocation.placements.all().delete()
-    credit_unused_hours(allocation, now)
+    credit_unused_hours([allocation], now)
 
 
 def end(allocation: Allocation, now: datetime, forced: bool = False) -> None:

@@ -9,6 +9,7 @@ from scheduler_app.models.allocations import AllocationQuerySet
 
 from .lifecycle import notify_team, order_stop
 from .planning import mark_slot_notified
+from .turns import credit_unused_hours
 
 
 def overlapping_allocations(window: MaintenanceWindow) -> AllocationQuerySet:
@@ -34,8 +35,8 @@ def process_window(pk: int, policy: Policy, now: datetime) -> None:
     if window is None:
         return
     if window.starts_at <= now:
-        for allocation in overlapping_allocations(window).running():
-            interrupt(allocation, EndReason.MAINTENANCE, None, window.reason, now)
+        running = list(overlapping_allocations(window).running())
+        interrupt_all(running, EndReason.MAINTENANCE, None, window.reason, now)
         return
     notices = policy.maintenance_first_reminder, policy.maintenance_last_reminder
     if any(window.told_at < window.starts_at - notice <= now for notice in notices):
@@ -46,6 +47,18 @@ def process_window(pk: int, policy: Policy, now: datetime) -> None:
     ):
         window.affected.add(allocation)
         notify_team("maintenance_scheduled", allocation, window=window, cut_short=True)
+
+
+def interrupt_all(
+    running: list[Allocation],
+    why: EndReason,
+    actor: Person | None,
+    reason: str,
+    now: datetime,
+) -> None:
+    for allocation in running:
+        interrupt(allocation, why, actor, reason, now)
+    credit_unused_hours(running, now)
 
 
 def interrupt(

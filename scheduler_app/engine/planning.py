@@ -18,7 +18,7 @@ from scheduler_app.queries.wait_reasons import (
     wait_reason,
 )
 from scheduler_app.rules.turn_delays import delayed_by_turns
-from scheduler_app.rules.turns import next_of_each_project
+from scheduler_app.rules.turns import Planned, firm_by_age
 
 from .lifecycle import start_if_free
 from .loans import recalls
@@ -75,7 +75,7 @@ def store_plan(policy: Policy, now: datetime) -> Snapshot:
     slots = plan(snapshot.cluster, claims)
     contested = _pending_extension_starts()
     aged = _firm_by_age(snapshot, slots, policy, now)
-    delayed = delayed_by_turns(snapshot.cluster, claims, slots)
+    delayed = delayed_by_turns(snapshot.cluster, claims, slots) if policy.fair_turns else ()
     for claim in claims:
         allocation, slot = snapshot.waiting[claim.id], slots.get(claim.id)
         before = [getattr(allocation, name) for name in SLOT_FIELDS]
@@ -113,13 +113,15 @@ def _pending_extension_starts() -> dict[int, int]:
 def _firm_by_age(
     snapshot: Snapshot, slots: dict[int, Slot], policy: Policy, now: datetime
 ) -> set[int]:
-    """With fair turns, only one for each project, or a week-old flood would all turn firm."""
-    aged = [
-        (allocation.project_id, slots[pk].start, pk)
-        for pk, allocation in snapshot.waiting.items()
-        if pk in slots and now - allocation.queued_at >= policy.firm_after
-    ]
-    return next_of_each_project(aged) if policy.fair_turns else {pk for *_rest, pk in aged}
+    """With fair turns, only each project's next, or a week-old flood would all turn firm."""
+    waiting = [allocation for pk, allocation in snapshot.waiting.items() if pk in slots]
+    if not policy.fair_turns:
+        return {each.pk for each in waiting if now - each.queued_at >= policy.firm_after}
+    planned = (
+        Planned(slots[each.pk].start, each.pk, each.project_id, each.queued_at.timestamp())
+        for each in waiting
+    )
+    return firm_by_age(planned, policy.firm_after.total_seconds(), now.timestamp())
 
 
 def _turns_firm(

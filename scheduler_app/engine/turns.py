@@ -3,7 +3,7 @@
 Places are kept up to date even while fair turns are off, so that they apply as soon as they are on.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 
 from core_app.utils import raw_sql
@@ -12,6 +12,8 @@ from scheduler_app.queries.gpu_hours import held_by_member
 from scheduler_app.queries.queue import ENTRY_FIELDS, as_entry
 from scheduler_app.rules import turns
 from scheduler_app.rules.turns import Entry, Held
+
+ROWS_PER_UPDATE = 500  # an UPDATE's time grows with the square of the values that it sets
 
 
 def give_places(arrivals: Collection[Allocation], now: datetime) -> None:
@@ -22,25 +24,28 @@ def give_places(arrivals: Collection[Allocation], now: datetime) -> None:
     _save_places([*waiting, *arrivals], queue)
 
 
-def credit_unused_hours(allocation: Allocation, now: datetime) -> None:
-    """It has given up hours that counted against the rest of its project's queue.
+def credit_unused_hours(allocations: Iterable[Allocation], now: datetime) -> None:
+    """They have given up hours that counted against the rest of their projects' queues.
 
     A loan counts only for the time that it has had, and a trial is too short to matter.
     """
-    if allocation.kind == Kind.APPROVED:
-        _move(turns.move_forward, allocation.project_id, now)
+    projects = {each.project_id for each in allocations if each.kind == Kind.APPROVED}
+    _move(turns.move_forward, projects, now)
 
 
 def charge_extension(allocation: Allocation, now: datetime) -> None:
-    _move(turns.move_back, allocation.project_id, now)
+    _move(turns.move_back, {allocation.project_id}, now)
 
 
 def _move(
-    rule: Callable[[list[Entry], int, Held], list[Entry]], project: int, now: datetime
+    rule: Callable[[list[Entry], int, Held], list[Entry]], projects: set[int], now: datetime
 ) -> None:
-    if Allocation.objects.planned().filter(project=project, firm=False).exists():
-        waiting = _waiting()
-        _save_places(waiting, rule([*map(as_entry, waiting)], project, held_by_member(now)))
+    if Allocation.objects.planned().filter(project__in=projects, firm=False).exists():
+        waiting, held = _waiting(), held_by_member(now)
+        queue = [*map(as_entry, waiting)]
+        for project in sorted(projects):
+            queue = rule(queue, project, held)
+        _save_places(waiting, queue)
 
 
 def _waiting() -> list[Allocation]:
@@ -53,4 +58,5 @@ def _save_places(allocations: list[Allocation], queue: list[Entry]) -> None:
     changed = [each for each in allocations if each.place != places[each.pk]]
     for allocation in changed:
         allocation.place = places[allocation.pk]
-    raw_sql.update(changed, ["place"])
+    for first in range(0, len(changed), ROWS_PER_UPDATE):
+        raw_sql.update(changed[first : first + ROWS_PER_UPDATE], ["place"])

@@ -14,7 +14,8 @@ Times are seconds since the epoch, and amounts are GPU-seconds.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -47,7 +48,16 @@ class Entry(NamedTuple):
     submitted: float
     size: int
     firm: bool = False  # its time is promised, so it counts as held
-    resumes: bool = False  # it was interrupted, and stays ahead of all that was submitted later
+    resumes: bool = False  # it was interrupted, and joins ahead of all that was submitted later
+
+
+class Planned(NamedTuple):
+    """A waiting allocation that has a slot."""
+
+    start: int
+    id: int
+    project: Hashable
+    queued: float
 
 
 Held = Mapping[Member, float]
@@ -67,13 +77,16 @@ def held_lately(uses: Iterable[Use], now: float) -> Held:
 
 def join(queue: Sequence[Entry], arrivals: Iterable[Entry], held: Held) -> list[Entry]:
     """The queue with these arrivals in their places. Nothing that ranks ahead of them moves."""
-    groups = defaultdict(list)
-    for arrival in sorted(arrivals, key=attrgetter("submitted")):
-        groups[arrival.tier, arrival.member].append(arrival)
-    joined = list(queue)
-    for _key, group in sorted(groups.items(), key=lambda item: item[0][0]):
-        joined = _join(joined, group, held)
-    return joined
+    arrivals = sorted(arrivals, key=attrgetter("submitted"))
+    new: defaultdict[Tier, dict[Member, list[Entry]]] = defaultdict(dict)
+    for arrival in arrivals:
+        new[arrival.tier].setdefault(arrival.member, []).append(arrival)
+    tiers = _by_tier(queue)
+    for tier, by_member in new.items():
+        ahead = _ahead_of(tier, [*queue, *arrivals], held)
+        for group in by_member.values():
+            tiers[tier] = _join(tiers.get(tier, []), group, ahead)
+    return _as_queue(tiers)
 
 
 def move_forward(queue: Sequence[Entry], project: Hashable, held: Held) -> list[Entry]:
@@ -86,68 +99,83 @@ def move_back(queue: Sequence[Entry], project: Hashable, held: Held) -> list[Ent
     return _weigh_again(queue, project, held, max)
 
 
-def next_of_each_project(starts: Iterable[tuple[Hashable, int, int]]) -> set[int]:
-    """From rows of (project, start, id), the id that starts first in each project."""
-    first: dict[Hashable, tuple[int, int]] = {}
-    for project, start, pk in starts:
-        first[project] = min((start, pk), first.get(project, (start, pk)))
-    return {pk for _start, pk in first.values()}
+def firm_by_age(planned: Iterable[Planned], firm_after: float, now: float) -> set[int]:
+    """The ids of those that have waited `firm_after`, and are the next of their projects to start.
+
+    What a project queued after that wait does not count, or it could keep one tentative for ever.
+    """
+    firm = set()
+    oldest: dict[Hashable, float] = {}  # by project, when the oldest that starts sooner was queued
+    for _start, pk, project, queued in sorted(planned):
+        sooner = oldest.get(project, inf)
+        if queued + firm_after <= min(now, sooner):
+            firm.add(pk)
+        oldest[project] = min(queued, sooner)
+    return firm
 
 
-def _join(queue: list[Entry], arrivals: list[Entry], held: Held) -> list[Entry]:
-    """Add one person's arrivals of one tier."""
-    first = arrivals[0]
-    own = _among_teammates(queue, arrivals, held)
-    others, positions = _without(queue, own)
-    due = _due_positions(own, others, _weights(queue, [*others, *own], held, _PROJECT))
+def _join(equals: list[Entry], arrivals: list[Entry], ahead: Held) -> list[Entry]:
+    """Add one person's arrivals to their tier."""
+    own = _among_teammates(_tentative(equals, arrivals[0].member.project), arrivals, ahead)
+    others, positions = _without(equals, own)
+    due = _due_positions(own, others, _weights([*others, *own], ahead, _PROJECT))
     # An arrival that passes its project's entries gets the turn of the first one. Those then have
     # more hours ahead of them, and move back, or the project would gain a turn.
-    at = own.index(first)
+    at = own.index(arrivals[0])
     passed = [positions[entry.id] for entry in own[at:] if entry.id in positions]
     wanted = [
         *(positions[entry.id] for entry in own[:at]),
-        min(due[at], *passed[:1], len(others)),
+        min([due[at], *passed[:1]]),
         *(max(due[n], positions.get(own[n].id, 0)) for n in range(at + 1, len(own))),
     ]
-    return _with_tier(queue, _merged(others, own, wanted))
+    return _merged(others, own, wanted)
 
 
-def _among_teammates(queue: list[Entry], arrivals: list[Entry], held: Held) -> list[Entry]:
-    """The project's tentative entries of that tier, with the arrivals. Its people take turns."""
+def _among_teammates(own: list[Entry], arrivals: list[Entry], ahead: Held) -> list[Entry]:
+    """Add one person's arrivals to their project's entries. Its people take turns."""
     member, submitted = arrivals[0].member, arrivals[0].submitted
-    own = _tentative(queue, member.project, arrivals[0].tier)
     earlier = (n for n, e in enumerate(own, 1) if e.member == member and e.submitted <= submitted)
     after = max(earlier, default=0)  # one person's entries go in order of submission
-    weights = _weights(queue, [*own[:after], *arrivals, *own[after:]], held, _PERSON)
+    weights = _weights([*own[:after], *arrivals, *own[after:]], ahead, _PERSON)
     return _merged(own, arrivals, [max(n, after) for n in _due_positions(arrivals, own, weights)])
 
 
 def _weigh_again(
     queue: Sequence[Entry], project: Hashable, held: Held, choose: Callable[[int, int], int]
 ) -> list[Entry]:
-    moved = list(queue)
-    for tier in sorted({entry.tier for entry in queue}):
-        if own := _tentative(moved, project, tier):
-            others, positions = _without(moved, own)
-            due = _due_positions(own, others, _weights(moved, [*others, *own], held, _PROJECT))
+    tiers = _by_tier(queue)
+    for tier, equals in tiers.items():
+        if own := _tentative(equals, project):
+            others, positions = _without(equals, own)
+            weights = _weights([*others, *own], _ahead_of(tier, queue, held), _PROJECT)
+            due = _due_positions(own, others, weights)
             wanted = map(choose, (positions[entry.id] for entry in own), due)
-            moved = _with_tier(moved, _merged(others, own, wanted))
-    return moved
+            tiers[tier] = _merged(others, own, wanted)
+    return _as_queue(tiers)
 
 
-def _weights(
-    queue: list[Entry], equals: list[Entry], held: Held, group: _Group
-) -> dict[int, Weight]:
-    """What the entries of one tier weigh if they go in the order of `equals`."""
-    tier, ids = equals[0].tier, {entry.id for entry in equals}
-    ahead = [e for e in queue if (e.firm or e.tier < tier) and e.id not in ids]
+def _ahead_of(tier: Tier, queue: Iterable[Entry], held: Held) -> Held:
+    """What counts before a tier's turns begin: the time held, firm, or queued in a higher tier."""
+    ahead = defaultdict(float, held)
+    for entry in queue:
+        if entry.firm or entry.tier < tier:
+            ahead[entry.member] += entry.size
+    return ahead
+
+
+def _weights(equals: list[Entry], ahead: Held, group: _Group) -> dict[int, Weight]:
+    """What the entries of one tier weigh if they go in this order."""
     total: defaultdict[Hashable, float] = defaultdict(float)
-    for member, amount in [*held.items(), *((entry.member, entry.size) for entry in ahead)]:
+    for member, amount in ahead.items():
         total[group(member)] += amount
     weights = {}
-    for entry in sorted(equals, key=lambda entry: not entry.firm):
-        weights[entry.id] = total[group(entry.member)], entry.submitted
-        total[group(entry.member)] += entry.size
+    for entry in equals:
+        owner = group(entry.member)
+        if entry.firm:  # `ahead` has its own size already
+            weights[entry.id] = total[owner] - entry.size, entry.submitted
+        else:
+            weights[entry.id] = total[owner], entry.submitted
+            total[owner] += entry.size
     return weights
 
 
@@ -159,14 +187,19 @@ def _due_positions(
     It lets as many hours go first as there are in the others that weigh no more than it. If the
     others are in order of weight, those are the ones that go first. But weights change while places
     do not, and one light entry behind a flood must not keep every arrival behind the flood too.
+
+    A firm entry cannot be delayed, so it is owed no hours and makes up for none. Its place only
+    decides who is offered hardware that frees up early.
     """
-    by_weight = sorted(others, key=lambda other: weights[other.id])
-    owed = [0, *accumulate(other.size for other in by_weight)]
-    queued = [0, *accumulate(other.size for other in others)]
+    by_weight = sorted((weights[other.id], other.size) for other in others if not other.firm)
+    owed = [0, *accumulate(size for _weight, size in by_weight)]
+    queued = [0, *accumulate(0 if other.firm else other.size for other in others)]
 
     def position(entry: Entry) -> int:
-        lighter = bisect_right(by_weight, weights[entry.id], key=lambda other: weights[other.id])
-        due = bisect_left(queued, owed[lighter])
+        weight = weights[entry.id]
+        due = bisect_left(queued, owed[bisect_right(by_weight, (weight, inf))])
+        while due < len(others) and others[due].firm and weights[others[due].id] <= weight:
+            due += 1
         if not entry.resumes:
             return due
         return next((n for n in range(due) if others[n].submitted > entry.submitted), due)
@@ -174,19 +207,19 @@ def _due_positions(
     return [position(entry) for entry in entries]
 
 
-def _tentative(queue: list[Entry], project: Hashable, tier: Tier) -> list[Entry]:
-    return [e for e in queue if e.tier == tier and e.member.project == project and not e.firm]
+def _tentative(equals: list[Entry], project: Hashable) -> list[Entry]:
+    return [entry for entry in equals if entry.member.project == project and not entry.firm]
 
 
-def _without(queue: list[Entry], own: list[Entry]) -> tuple[list[Entry], dict[int, int]]:
-    """The rest of their tier, and how many of those go before each of `own` that is queued."""
+def _without(equals: list[Entry], own: list[Entry]) -> tuple[list[Entry], dict[int, int]]:
+    """The rest of the tier, and how many of those go before each of `own` that is queued."""
     ids = {entry.id for entry in own}
     others: list[Entry] = []
     positions = {}
-    for entry in queue:
+    for entry in equals:
         if entry.id in ids:
             positions[entry.id] = len(others)
-        elif entry.tier == own[0].tier:
+        else:
             others.append(entry)
     return others, positions
 
@@ -201,6 +234,9 @@ def _merged(others: list[Entry], entries: list[Entry], positions: Iterable[int])
     return merged
 
 
-def _with_tier(queue: list[Entry], equals: list[Entry]) -> list[Entry]:
-    rest = [entry for entry in queue if entry.tier != equals[0].tier]
-    return sorted([*rest, *equals], key=attrgetter("tier"))
+def _by_tier(queue: Iterable[Entry]) -> dict[Tier, list[Entry]]:
+    return {tier: list(equals) for tier, equals in groupby(queue, attrgetter("tier"))}
+
+
+def _as_queue(tiers: dict[Tier, list[Entry]]) -> list[Entry]:
+    return [entry for tier in sorted(tiers) for entry in tiers[tier]]

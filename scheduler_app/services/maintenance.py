@@ -18,7 +18,7 @@ from scheduler_app.engine.displacement import (
     notify_of_lost_hardware,
     requiring_confirmation,
 )
-from scheduler_app.engine.maintenance import interrupt, notify_affected, overlapping_allocations
+from scheduler_app.engine.maintenance import interrupt_all, notify_affected, overlapping_allocations
 from scheduler_app.engine.planning import replan
 from scheduler_app.models import Allocation, EndReason, MaintenanceWindow, Node
 from scheduler_app.queries.validation import check_future
@@ -145,9 +145,10 @@ def take_out_of_service(actor: Person, node: Node, reason: str, confirmed: str =
             node.out_of_service_since, node.out_of_service_reason = now, reason.strip()
             node.save(update_fields=["out_of_service_since", "out_of_service_reason"])
             log_decision(actor, Act.OUT_OF_SERVICE, node, reason)
-            for allocation in Allocation.objects.running().on_nodes([node]):
+            running = list(Allocation.objects.running().on_nodes([node]))
+            for allocation in running:
                 change.effects.append(Effect(allocation, allocation.ends_at, now, cut_short=True))
-                interrupt(allocation, EndReason.NODE_FAILURE, actor, reason, now)
+            interrupt_all(running, EndReason.NODE_FAILURE, actor, reason, now)
         notify_of_lost_hardware(actor, change.effects, node, reason, now)
         replan(policy, now)
 

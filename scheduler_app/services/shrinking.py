@@ -60,7 +60,7 @@ def give_back_gpus(
         _shrink(allocation, Counter(gpu.node_id for gpu in leaving))
         log_decision(actor, Act.GPUS_GIVEN_BACK, allocation, reason, ", ".join(map(str, leaving)))
         _notify_the_others("gpus_given_back", allocation, actor, reason, gpus=leaving)
-        credit_unused_hours(allocation, now)
+        credit_unused_hours([allocation], now)
         replan(policy, now)
 
 
@@ -157,7 +157,7 @@ def shorten_allocation(
             close_extension(extension, Extension.State.LAPSED, None, "", now)
             log_decision(None, Act.EXTENSION_LAPSED, allocation)
         _notify_the_others("shortened", allocation, actor, reason)
-        credit_unused_hours(allocation, now)
+        credit_unused_hours([allocation], now)
         replan(policy, now)
 
 

@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from heapq import heapify, heappop, heappush
+from itertools import islice
 from typing import NamedTuple
 
 from scheduler_app.planner import FOREVER, Claim, Cluster, Hold, Plan, Slot
 from scheduler_app.rules import turns
-from scheduler_app.rules.turns import LATELY, Entry, Held, Member, Use
+from scheduler_app.rules.turns import LATELY, Entry, Held, Member, Planned, Use
 
 from .jobs import Job
 
@@ -64,6 +65,7 @@ class _Queue:
         self.plan = Plan(cluster)
         self.waiting: dict[int, Job] = {}
         self.ranks: dict[int, tuple[float, ...]] = {}
+        self.places: dict[int, int] = {}  # in order of turn; empty if there are no turns
         self.running: list[Run] = []
         self.starts: list[tuple[int, int]] = []  # a heap of (start, id)
         self.early_ends: list[int] = []  # a heap; the planner does not know these in advance
@@ -79,20 +81,19 @@ class _Queue:
                 return
 
     def submit(self, job: Job) -> None:
-        claim, now = self._ranked(job.claim), job.submitted
-        rank = claim.rank
-        postpones = any(r > rank and not self._is_firm(pk, now) for pk, r in self.ranks.items())
-        if postpones:
+        claim, now = replace(job.claim, place=self.places.get(job.claim.id)), job.submitted
+        if any(not self._is_firm(pk, now) for pk in self._behind(claim)):
             self._replan(now, claim)
         else:
             self.plan.advance(now)
             slot = self.plan.add(claim)
             assert slot, "a job that can never fit is refused when it is read"
             heappush(self.starts, (slot.start, claim.id))
-        self.waiting[claim.id], self.ranks[claim.id] = job, rank
+        self.waiting[claim.id], self.ranks[claim.id] = job, claim.rank
 
-    def _ranked(self, claim: Claim) -> Claim:
-        return claim
+    def _behind(self, claim: Claim) -> Iterator[int]:
+        rank = claim.rank
+        return (pk for pk, other in self.ranks.items() if other > rank)
 
     def _start(self, pk: int) -> Run:
         del self.ranks[pk]
@@ -123,7 +124,8 @@ class _Queue:
     def _current_claim(self, pk: int, now: int) -> Claim:
         slot, firm = self.plan.slots[pk], self._is_firm(pk, now)
         return replace(
-            self._ranked(self.waiting[pk].claim),
+            self.waiting[pk].claim,
+            place=self.places.get(pk),
             firm=firm,
             promised=slot.promised if firm else None,
             start=slot.start,
@@ -143,18 +145,15 @@ class _QueueWithTurns(_Queue):
 
     def __init__(self, cluster: Cluster, firmness: Firmness) -> None:
         super().__init__(cluster, firmness)
-        self.places: dict[int, int] = {}  # in order
         self.uses: dict[int, Use] = {}
         self.ageing: deque[Job] = deque()  # those that have not waited `firmness.after` yet
-        self.aged: set[int] = set()  # those that have, and still wait
         self.firm_by_age: set[int] = set()
 
     def run_until(self, until: int) -> Iterator[Run]:
         while self.ageing and (now := self.ageing[0].submitted + int(self.firmness.after)) <= until:
             yield from super().run_until(now)
-            if (pk := self.ageing.popleft().claim.id) in self.waiting:
-                self.aged.add(pk)
-                self._make_next_firm()
+            if self.ageing.popleft().claim.id in self.waiting:
+                self._make_next_firm(now)
         yield from super().run_until(until)
 
     def submit(self, job: Job) -> None:
@@ -168,8 +167,7 @@ class _QueueWithTurns(_Queue):
         del self.places[pk]
         gpus = sum(share.gpus for share in run.slot.shares.values())
         self.uses[pk] = Use(_entry(run.job).member, gpus, run.slot.start, run.slot.end)
-        self.aged.discard(pk)
-        self._make_next_firm()
+        self._make_next_firm(run.slot.start)
         return run
 
     def _end_early(self, now: int) -> None:
@@ -182,25 +180,28 @@ class _QueueWithTurns(_Queue):
 
     def _replan(self, now: int, *arrivals: Claim) -> None:
         super()._replan(now, *arrivals)
-        self._make_next_firm()
+        self._make_next_firm(now)
 
-    def _ranked(self, claim: Claim) -> Claim:
-        return replace(claim, place=self.places[claim.id])
+    def _behind(self, claim: Claim) -> Iterator[int]:
+        return islice(self.places, self.places[claim.id], None)
 
     def _has_aged(self, pk: int, now: int) -> bool:
         return pk in self.firm_by_age
 
-    def _make_next_firm(self) -> None:
-        self.firm_by_age |= turns.next_of_each_project(
-            (self.waiting[pk].project, self.plan.slots[pk].start, pk) for pk in self.aged
-        )
+    def _make_next_firm(self, now: int) -> None:
+        oldest = next(iter(self.waiting.values()), None)
+        if oldest and now - oldest.submitted >= self.firmness.after:
+            planned = (
+                Planned(self.plan.slots[pk].start, pk, job.project, job.submitted)
+                for pk, job in self.waiting.items()
+            )
+            self.firm_by_age |= turns.firm_by_age(planned, self.firmness.after, now)
 
     def _entries(self, now: int) -> list[Entry]:
         return [_entry(self.waiting[pk], self._is_firm(pk, now)) for pk in self.places]
 
     def _reorder(self, queue: list[Entry]) -> None:
         self.places = {entry.id: place for place, entry in enumerate(queue, 1)}
-        self.ranks = {pk: self._ranked(job.claim).rank for pk, job in self.waiting.items()}
 
     def _held(self, now: int) -> Held:
         self.uses = {pk: use for pk, use in self.uses.items() if use.end > now - LATELY}

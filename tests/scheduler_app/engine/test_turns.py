@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from unittest.mock import patch
 
 import pytest
 from django.db import transaction
@@ -10,6 +11,7 @@ from core_app.engine.lock import plan_lock
 from requests_app.services.review import Review, approve_request, grant_trial
 from scheduler_app.models import Allocation
 from scheduler_app.queries.gpu_hours import held_by_member
+from scheduler_app.rules.turns import move_forward
 from scheduler_app.services.allocations import release_allocation
 from scheduler_app.services.extensions import extend_allocation
 from scheduler_app.services.loans import borrow
@@ -100,6 +102,50 @@ def test_only_a_projects_next_allocation_turns_firm_by_age(world):
     world.set_policy(fair_turns=False)
     world.sweep()
     assert firm()[1:] == [True, True, True]
+
+
+def test_a_flood_that_is_queued_last_to_first_does_not_all_turn_firm_by_age(world):
+    flood = []
+    for days in (30, 20, 10):
+        flood.append(unsaved(world, world.student))
+        flood[-1].earliest_start = START + days * DAY
+        enter_queued(world.sysadmin, flood[-1])
+        world.skip_unmeasured(HOUR)
+    world.skip_unmeasured(7 * DAY - 4 * HOUR)
+    for _each in flood:
+        world.skip_unmeasured(HOUR)
+    assert [fresh(each).firm for each in flood] == [False, False, True]
+
+
+def test_what_its_project_queues_after_a_week_does_not_keep_an_allocation_tentative(world):
+    def queued(days):
+        allocation = unsaved(world, world.student)
+        allocation.earliest_start = START + days * DAY
+        return enter_queued(world.sysadmin, allocation)
+
+    old, first = queued(60), queued(40)
+    world.skip_unmeasured(8 * DAY)
+    queued(50)
+    world.skip_unmeasured(8 * DAY)
+    assert not fresh(old).firm
+    release_allocation(world.student, first)
+    assert fresh(old).firm
+
+
+def test_an_outage_credits_all_that_it_stops_with_one_reading_of_the_queue(world, server):
+    for who in (world.student, world.outsider):
+        running = unsaved(world, who, hours=500)
+        running.gpus = 1
+        enter_queued(world.sysadmin, running)
+    queue(world, world.student, hours=30)
+    queue(world, world.outsider, hours=30)
+    with (
+        patch("scheduler_app.engine.turns.held_by_member", wraps=held_by_member) as weighed,
+        patch("scheduler_app.rules.turns.move_forward", wraps=move_forward) as moved,
+    ):
+        confirm(take_out_of_service, world.sysadmin, server.node, "It overheats.")
+    assert {call.args[1] for call in moved.mock_calls} == {world.project.pk, world.other_project.pk}
+    assert weighed.call_count == 2  # for the preview, and for the decision
 
 
 def test_the_setting_switches_an_existing_queue_either_way(world):

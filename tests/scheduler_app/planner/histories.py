@@ -7,7 +7,7 @@ from itertools import count, product
 from core_app.rules.working_hours import ANY_TIME, Flexibility
 from scheduler_app.planner import FOREVER, Claim, Cluster, Demand, Hold, Plan, Share, Window, plan
 from scheduler_app.rules import turns
-from scheduler_app.rules.turns import Entry, Member, Use
+from scheduler_app.rules.turns import Entry, Member, Planned, Use
 from tests.scheduler_app.planner.oracle import STEP
 from tests.scheduler_app.planner.scenes import A40, A100, DAY, at, cluster, stored
 
@@ -188,12 +188,12 @@ class _HistoryWithTurns(_History):
 
     def _turns_firm(self, claim, slot):
         now = self.cluster.now
-        aged = turns.next_of_each_project(
-            (self.members[c.id].project, self.slots[c.id].start, c.id)
+        planned = (
+            Planned(self.slots[c.id].start, c.id, self.members[c.id].project, c.submitted)
             for c in self.claims
-            if c.id in self.slots and now - c.submitted >= DAY
+            if c.id in self.slots
         )
-        return slot.start - now <= DAY or claim.id in aged
+        return slot.start - now <= DAY or claim.id in turns.firm_by_age(planned, DAY, now)
 
     def _entry(self, claim):
         size = claim.demand.gpus * claim.length

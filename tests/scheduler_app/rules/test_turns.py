@@ -77,6 +77,23 @@ def test_a_teammate_does_not_get_the_turn_of_a_firm_slot_as_well():
     assert order([each for each in queue if not each.firm]) == "B Ay B Ax"
 
 
+def test_a_large_firm_slot_at_the_front_does_not_let_a_flood_pass_a_lighter_entry():
+    queue = joined([entry("P", 1000, firm=True)], "A", P=500)
+    queue.sort(key=lambda each: not each.firm)  # it was placed when its project was light
+    assert order(joined(queue, "D D D", P=500, D=5)) == "P A D D D"
+
+
+def test_a_firm_slot_at_the_back_does_not_keep_an_arrival_behind_a_flood():
+    queue = [*joined([], "A A A"), entry("B", 30, firm=True)]
+    assert order(joined(queue, "C", A=50, C=5)) == "C A A A B"
+
+
+def test_an_arrival_ranks_behind_a_firm_slot_only_if_that_one_is_lighter():
+    queue = [entry("A", 1000, firm=True)]
+    assert order(joined(queue, "B", B=5)) == "A B"
+    assert order(joined(queue, "B", A=5)) == "B A"
+
+
 def test_one_persons_requests_go_in_order_of_submission_whenever_they_are_approved():
     first, second, third = entry("A"), entry("A"), entry("A")
     assert joined([], [third, first, second]) == [first, second, third]

@@ -8,7 +8,7 @@ import pytest
 from core_app.rules.working_hours import ANY_TIME
 from scheduler_app.planner import Hold, plan
 from scheduler_app.rules import turns
-from scheduler_app.rules.turns import Entry, Member, Use
+from scheduler_app.rules.turns import Entry, Member, Planned, Use
 from scheduler_app.simulation.jobs import Job
 from scheduler_app.simulation.strategies import Firmness, portal_backfill
 from tests.scheduler_app.planner.scenes import (
@@ -80,7 +80,10 @@ def planned_at_every_event_and_tick(jobs, fair_turns):
         waiting = [c for c in claims if c.id not in started]
         aged = [c.id for c in waiting if now - c.submitted >= FIRMNESS.after]
         if fair_turns:
-            aged = turns.next_of_each_project((by_id[n].project, slots[n].start, n) for n in aged)
+            planned = [
+                Planned(slots[c.id].start, c.id, by_id[c.id].project, c.submitted) for c in waiting
+            ]
+            aged = turns.firm_by_age(planned, FIRMNESS.after, now)
         claims[:] = stored(
             waiting, slots, lambda c, slot: slot.start - now <= FIRMNESS.within or c.id in aged
         )
