@@ -43,11 +43,13 @@ OTHER_STATUSES = {
     "mark_read": 405,
     "set_language": 405,
     "v1:allocation-enter-running": 405,
+    "v1:inbox-mark-all-read": 405,
     "v1:loans": 405,
     "v1:login": 405,
     "v1:login-token": 405,
     "v1:logout": 405,
 }
+FOR_STAFF = ("/admin/", "/api/v1/people/")
 SEARCHABLE_ROUTES = [
     "requests",
     "allocations",
@@ -81,7 +83,7 @@ def tour() -> list[Visit]:
             *_detail_pages(),
             *_pages_with_query_strings(),
         ]
-        for login in (["sysadmin"] if address.startswith("/admin/") else ["pi", "sysadmin"])
+        for login in (["sysadmin"] if address.startswith(FOR_STAFF) else ["pi", "sysadmin"])
     ]
 
 

@@ -79,6 +79,7 @@ class Sender:
         yield response.get("Location") or response.wsgi_request.went_to
         row = self.route.args[:1]
         yield from (each.address() for each in routes if row and each.args == row)
+        yield from (each.address() for each in routes if "part" in each.query)
 
     def _forms_in(self, address):
         self.client.cookies.load({settings.SESSION_COOKIE_NAME: self.caller.session})

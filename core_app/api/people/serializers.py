@@ -13,6 +13,7 @@ class PersonMembershipSerializer(serializers.ModelSerializer):
 
 
 class PersonSerializer(serializers.ModelSerializer):
+    email = serializers.CharField(required=False, allow_blank=True, help_text="It can be empty.")
     has_password = serializers.BooleanField(source="has_usable_password", read_only=True)
     memberships = PersonMembershipSerializer(
         many=True, read_only=True, help_text="Those past `ends_on` too. A PI needs none."

@@ -126,9 +126,9 @@ def test_a_tentative_slot_gives_way_to_a_higher_rank_until_it_has_waited_seven_d
     world.allocate(hours=300)
     low = world.allocate(priority="P3")
     world.skip_unmeasured(7 * DAY - MINUTE)
-    ahead = world.allocate(priority="P1")
+    ahead = world.allocate(world.outsider, priority="P1")
     world.skip_unmeasured(MINUTE)
-    assert in_order(ahead, low, world.allocate(priority="P1", hours=25))
+    assert in_order(ahead, low, world.allocate(world.outsider, priority="P1", hours=25))
 
 
 @pytest.mark.parametrize("sooner", [True, False])
