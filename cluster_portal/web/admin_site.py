@@ -79,6 +79,7 @@ def send_test_mail(request: Any) -> HttpResponse:
     require(request.user.is_sysadmin)
     if request.user.email:
         outbox.send("test", [request.user], reverse("admin:index"))
+        messages.success(request, _("The test message is queued. Its result appears here."))
     else:
         messages.error(request, _("Give your own account an email address first."))
     return redirect("admin:index")

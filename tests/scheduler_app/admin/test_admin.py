@@ -41,6 +41,16 @@ def test_the_checklist_ticks_each_step_once_it_is_seen_done(world, admin):
     assert done() == ["mail", "nodes", "people", "enforcement"]
 
 
+def test_the_checklist_arrives_below_everything_so_that_no_link_moves(admin):
+    page = admin.get("/admin/").text
+    assert page.index("Requests to review") < page.index("all-clear") < page.index("part=checklist")
+
+
+def test_sending_the_test_mail_is_acknowledged_at_the_top_of_the_page(admin):
+    page = admin.post(reverse("admin:test_mail"), follow=True)
+    assert "The test message is queued" in words(page)
+
+
 def test_the_first_login_points_to_the_checklist_until_there_are_gpus(world, admin):
     assert "Set-up checklist" in admin.get("/").text
     world.add_server()
