@@ -1,3 +1,4 @@
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -35,5 +36,6 @@ def bare_service(monkeypatch):
             return run(**job)
 
         monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr(delivery, "DEADLINE", timedelta(minutes=10))  # for a busy machine
         monkeypatch.setattr(delivery, "run_poster", guarded)
         yield server

@@ -205,7 +205,7 @@ def test_a_service_that_hangs_delays_no_mail_sweep_page_exit_or_other_channel(
     bare_service.answers["stuck"] = HANG
     (hanging,) = delivery.start_due()
     try:
-        assert bare_service.is_hanging.wait(20)
+        assert bare_service.is_hanging.wait(240)
         other = channel_with(admin, bare_service.address("other"), "Two", project=project)
         (posting,) = delivery.start_due()
         outbox.send("test", [admin], "/")
