@@ -22,7 +22,8 @@ from scheduler_app.models import Allocation
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-RELEASED = [Path(__file__).with_name(f"backup-{version}.zip") for version in ("0.1.0", "0.2.0")]
+VERSIONS = ("0.1.0", "0.2.0", "0.3.0")
+RELEASED = [Path(__file__).with_name(f"backup-{version}.zip") for version in VERSIONS]
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +37,7 @@ def values_in(lines):
         (row["model"], str(row["pk"]), name): value
         for row in map(json.loads, lines.splitlines())
         for name, value in row["fields"].items()
+        if name != "restored_from"  # the one value that a restore sets
     }
 
 
@@ -59,7 +61,8 @@ def test_a_releases_rows_are_restored_and_migrated_whole_and_the_portal_goes_on(
     assert Decision.objects.filter(act="started").last().subject == Allocation.objects.get(pk=1)
 
     assert Policy.current().restored_from == datetime.fromisoformat(manifest["made_at"])
-    assert {each.random_serial for each in Allocation.objects.all()} == {""}  # old keys fit them
+    if manifest["version"] in ("0.1.0", "0.2.0"):  # whose keys fit an allocation with no serial
+        assert {each.random_serial for each in Allocation.objects.all()} == {""}
 
     later = datetime.fromisoformat(manifest["made_at"]) + timedelta(hours=2)
     with time_machine.travel(later, tick=False):
