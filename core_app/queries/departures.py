@@ -39,8 +39,10 @@ def live_rows_of(person: Person, project: Project | None = None) -> list[Any]:
 
 
 def leaderless_projects() -> QuerySet[Project]:
-    leaders = team_rows(["person"], Q(project=OuterRef(OuterRef("pk"))), is_deputy=True)
-    return Project.objects.filter(~Exists(Person.objects.filter(may_be_member(), pk__in=leaders)))
+    people = Person.objects.filter(may_be_member()).values("pk")
+    return Project.objects.exclude(
+        pk__in=team_rows(["project"], Q(person__in=people), is_deputy=True)
+    )
 
 
 def codes_of(rows: list[Any]) -> str:
