@@ -30,20 +30,23 @@ MAX_ROWS_SHOWN = 20
 def needs_attention(policy: Policy, now: datetime) -> dict[str, Any]:
     """Most lists are empty, so one query first asks which have rows, and only those are read."""
     lists = _lists(policy, now) | _node_lists(policy, now)
-    questions = {name: Exists(rows) for name, rows in lists.items()}
-    has_rows: Any = Policy.objects.values(**questions).get()
+    questions = {name: Exists(rows) for name, rows in (lists | _flags(policy, now)).items()}
+    has_rows: dict[str, Any] = dict(Policy.objects.values(**questions).get())
     shown = {
         name: list(rows[:MAX_ROWS_SHOWN]) if has_rows[name] else [] for name, rows in lists.items()
     }
 
     failing = (mail.problem for mail in shown["mail_troubles"] if mail.state == Mail.State.QUEUED)
-    swept_at = Pulse.last_by_job().get(Pulse.SWEEP)
-    return shown | {
+    unbooked = unbooked_by_account(policy, now, MAX_ROWS_SHOWN) if has_rows["any_unbooked"] else []
+    swept_at = Pulse.last(Pulse.SWEEP)
+    return {
+        **has_rows,
+        **shown,
         "policy": policy,
         "triage_count": lists["triage"].count(),
         "mail_error": next(failing, None),
         "sweep_stopped_at": None if is_sweep_recent(swept_at) else swept_at,
-        "unbooked": shown["unbooked"] and unbooked_by_account(policy, now, MAX_ROWS_SHOWN),
+        "unbooked": unbooked,
         "left_behind": [*shown["left_allocations"], *shown["left_requests"]],
     }
 
@@ -60,7 +63,6 @@ def _lists(policy: Policy, now: datetime) -> dict[str, QuerySet[Any]]:
         "triage": triage.for_lists().order_by("submitted_at"),
         "mail_troubles": Mail.objects.troubles().select_related("recipient"),
         "findings": findings.for_lists(),
-        "unbooked": UnbookedUse.objects.going_on(policy, now),
         "stop_orders": StopOrder.objects.select_related("gpu__node"),
         "extensions": pending.select_related("allocation"),
         "warnings": IdleWarning.objects.open().select_related("allocation"),
@@ -71,9 +73,16 @@ def _lists(policy: Policy, now: datetime) -> dict[str, QuerySet[Any]]:
         "leaderless": leaderless_projects(),
         "chat_failures": ChatChannel.objects.exclude(failure="").select_related("project"),
         "asking": Identity.objects.filter(person=None).exclude(issuer=DIRECTORY),
+    }
+
+
+def _flags(policy: Policy, now: datetime) -> dict[str, QuerySet[Any]]:
+    """The page only needs to know whether these have rows."""
+    return {
+        "any_unbooked": UnbookedUse.objects.going_on(policy, now),
         "entries_to_link": Identity.objects.filter(person=None, issuer=DIRECTORY),
-        "syncs_held": DirectorySync.objects.exclude(held=[]).only("pk"),
-        "syncs_failed": DirectorySync.objects.exclude(failure="").only("pk"),
+        "syncs_held": DirectorySync.objects.exclude(held=[]),
+        "syncs_failed": DirectorySync.objects.exclude(failure=""),
     }
 
 
