@@ -2,7 +2,6 @@
 
 import os
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 from cluster_portal.management.overview import overview
@@ -22,6 +21,8 @@ def main() -> None:
         return
     command, arguments = "".join(sys.argv[1:2]), sys.argv[2:]
     if command in ("--version", "version") and not arguments:  # or Django prints its own
+        from importlib.metadata import version
+
         sys.stdout.write(f"cluster-portal {version('cluster-portal')}\n")
         return
     if command == "help" and arguments in (["node_worker"], ["serve"]):
