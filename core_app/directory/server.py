@@ -14,6 +14,7 @@ from ldap.dn import dn2str, is_dn, str2dn
 from ldap.filter import escape_filter_chars
 
 from core_app.utils.formats import one_line
+from core_app.utils.redaction import REDACTED
 
 from .listing import (
     NO_ANSWER,
@@ -61,7 +62,7 @@ def no_answer(error: Exception) -> DirectoryError:
     words = [facts.get("desc") or type(error).__name__.capitalize(), facts.get("info")]
     cause = one_line(". ".join(str(each).replace("\0", "") for each in words if each))
     if password := settings.LDAP["BIND_PASSWORD"]:  # a server could quote it
-        cause = cause.replace(password, "[hidden]")
+        cause = cause.replace(password, REDACTED)
     return DirectoryError(NO_ANSWER, cause)
 
 

@@ -9,7 +9,7 @@ import smtplib
 import ssl
 
 from core_app.models.mail import Failure
-from core_app.utils.formats import one_line
+from core_app.utils.formats import one_line, printable
 
 from . import password_links
 
@@ -56,8 +56,7 @@ def classify_failure(error: Exception) -> tuple[Failure, str]:
 
 def _clean_text(words: str | bytes) -> str:
     text = words.decode(errors="replace") if isinstance(words, bytes) else words
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return password_links.redact_links(one_line(text))[:MAX_REPLY_LENGTH]
+    return password_links.redact_links(one_line(printable(text, " ")))[:MAX_REPLY_LENGTH]
 
 
 def _classify_os_error(error: OSError) -> Failure:

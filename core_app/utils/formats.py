@@ -86,3 +86,8 @@ def one_line(text: str) -> str:
 def format_percent(value: float | None) -> str:
     """Rounded down, so that 9.96 is not shown as 10 when it is under a threshold of 10."""
     return "—" if value is None else f"{number_format(floor(round(value * 10, 6)) / 10, 1)} %"
+
+
+def printable(text: str, replacement: str = "?") -> str:
+    """Replace the control characters, which a terminal would obey."""
+    return "".join(each if each.isprintable() else replacement for each in text)

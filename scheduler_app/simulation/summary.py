@@ -6,6 +6,8 @@ from math import ceil
 from statistics import fmean
 from unicodedata import normalize
 
+from core_app.utils.formats import printable
+
 from .strategies import Run
 
 LABEL_WIDTH = 8
@@ -28,10 +30,7 @@ def summary(runs: Sequence[Run], gpus: int) -> Iterator[str]:
 def _by_project(runs: Sequence[Run]) -> Iterator[str]:
     projects = defaultdict(list)
     for run in runs:
-        # A terminal would obey a control character.
-        name = "".join(
-            each if each.isprintable() else "?" for each in normalize("NFC", run.job.project)
-        )
+        name = printable(normalize("NFC", run.job.project))
         projects[name or "(none)"].append(run)
     width = max(LABEL_WIDTH, *map(len, projects))
     yield _heading("Project", width)

@@ -9,6 +9,7 @@ from django.utils import translation
 from cluster_portal.directory.sync import preview_sync, sync_directory
 from cluster_portal.imports.importer import Status
 from core_app.errors import Refused
+from core_app.utils.formats import printable
 
 
 class Command(BaseCommand):
@@ -37,7 +38,7 @@ class Command(BaseCommand):
         lines += [f"Problem: {note}" for note in job.plan.problems]
         lines += [f"Awaits confirmation: {note}" for note in job.held]
         for line in lines:  # people can often edit their own entry
-            self.stdout.write("".join(each if each.isprintable() else "?" for each in line))
+            self.stdout.write(printable(line))
         summary = [job.summary]
         if dry_run:
             summary.append("This was a dry run: nothing was stored.")

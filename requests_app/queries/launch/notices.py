@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 
 from core_app.models import Act, Decision, IdleAction, Policy
-from core_app.utils.formats import format_datetime, format_duration
+from core_app.utils.formats import format_datetime, format_duration, one_line, printable
 from monitoring_app.models import Peak
 from monitoring_app.queries.countdown import countdown
 from monitoring_app.queries.health import troubles_of
@@ -150,7 +150,7 @@ def _stop(allocation: Allocation) -> Notice:
 
 def _printable(typed: str) -> str:
     """A terminal would obey the control characters in what a person typed."""
-    return " ".join("".join(c if c.isprintable() else " " for c in typed).split())
+    return one_line(printable(typed, " "))
 
 
 def _stamp(moment: datetime | None) -> int:
