@@ -1,6 +1,6 @@
 """The figures of a report row, defined in docs/researchers/reports.md. None means unknown."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from math import ceil
 from statistics import fmean, median
 
@@ -31,6 +31,15 @@ class Figures:
     loan_held: float = 0
     loan_measured: float = 0
     loan_used: float = 0
+
+    def round_sums(self) -> None:
+        """Drop the last digits, which depend on the order in which the database gave the rows.
+
+        Otherwise 27.25 could show as 27.2 or 27.3, and rows with equal hours could change places.
+        """
+        for each in fields(self):
+            if isinstance(value := getattr(self, each.name), float):
+                setattr(self, each.name, round(value, 9))
 
     def stated(self, name: str) -> float | None:
         """The figure to show. A sum of readings is unknown if GPUs were held but never measured."""

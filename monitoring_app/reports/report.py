@@ -96,6 +96,8 @@ class Report:
             self._add_usage_of_loans()
             self._add_warnings()
             self._add_capacity()
+        for figures in (self.total, *self.groups.values()):
+            figures.round_sums()
         self.rows = {key: self.groups[key] for key in self._keys()}
 
     def labelled_rows(self) -> list[tuple[Any, Figures]]:

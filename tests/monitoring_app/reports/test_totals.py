@@ -183,4 +183,20 @@ def test_totals_equal_the_raw_rows_across_a_months_end_and_a_clock_change(world,
     world.advance_at_once(10 * MINUTE)
     assert not Reading.objects.filter(minute__lt=world.now - HOUR).exists()
     assert not Credit.objects.exists()
-    assert snapshot() == before
+    assert snapshot() == {day: approx(figures, abs=1e-6) for day, figures in before.items()}
+
+
+def test_projects_with_equal_hours_are_in_order_of_name_however_the_hours_were_summed(world):
+    """As floats, 0.1 + 0.2 is more than 0.3."""
+    world.add_server("alpha", 1)
+    teams = sorted(
+        [(world.project.name, world.student), (world.other_project.name, world.outsider)]
+    )
+    for (_name, person), runs in zip(teams, ([18], [6, 12]), strict=True):
+        for minutes in runs:
+            allocation = world.allocate(person)
+            world.skip_unmeasured(minutes * MINUTE)
+            release_allocation(person, allocation)
+            world.skip_unmeasured(10 * MINUTE)
+    rows = report_for(world.sysadmin, by="project").rows
+    assert [(name, row.held) for name, row in rows.items()] == [(name, 0.3) for name, _ in teams]
