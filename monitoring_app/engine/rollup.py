@@ -67,9 +67,12 @@ def _hourly_usage(
     bound = Reading.objects.filter(span, gpu__node__in=nodes)
     floating = Credit.objects.filter(span, allocation__placements__node__in=nodes)
     minute = policy.minute / HOUR
+    # These two avoid reading every allocation that these nodes ever had.
+    recent = held_since(start, "allocation__")
+    held = Q(gpu__holdings__released_at=None) | Q(gpu__holdings__released_at__gte=start)
     for minutes, holder, node, floats, still_held in [
-        (bound, "gpu__holdings__allocation", "gpu__node", False, NOT_GIVEN_BACK),
-        (floating, "allocation", "allocation__placements__node", True, Q()),
+        (bound, "gpu__holdings__allocation", "gpu__node", False, held & NOT_GIVEN_BACK),
+        (floating, "allocation", "allocation__placements__node", True, recent),
     ]:
         leaves = held_until(f"{holder}__")
         theirs = {
@@ -78,9 +81,7 @@ def _hourly_usage(
             f"{holder}__queued_at__lte": F("minute"),  # it may have been added while running
             "minute__lte": leaves - policy.minute,
         }
-        # This avoids computing `leaves` for every allocation that ever held these GPUs.
-        recent = held_since(start, f"{holder}__")
-        hours = minutes.filter(recent, still_held, **theirs).values(
+        hours = minutes.filter(still_held, **theirs).values(
             holder_id=F(holder),
             on=F(node),
             booked=F(f"{holder}__gpus"),

@@ -1,5 +1,6 @@
 """Store the summary of each ended allocation, and mail it to the team once."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from django.conf import settings
@@ -15,6 +16,7 @@ from scheduler_app.engine.lifecycle import notify_borrower, notify_team
 from scheduler_app.models import Allocation, Node, Placement
 
 BATCH_SIZE = 25  # keeps each sweep short
+PER_LOCK = 5  # on a busy portal, waiting for the lock takes longer than a summary
 
 
 def ids_to_summarize(policy: Policy, now: datetime) -> list[int]:
@@ -31,6 +33,11 @@ def ids_to_summarize(policy: Policy, now: datetime) -> list[int]:
         summary=None,
     )
     return list(ended.order_by("-ended_at").values_list("pk", flat=True)[:BATCH_SIZE])
+
+
+def summarize_runs(ids: Sequence[int], policy: Policy, now: datetime) -> None:
+    for pk in ids:
+        summarize_run(pk, policy, now)
 
 
 def summarize_run(pk: int, policy: Policy, now: datetime) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from core_app.engine import outbox
-from core_app.engine.lock import sweep_rows
+from core_app.engine.lock import sweep_batches, sweep_rows
 from core_app.models import Person, Policy
 from core_app.queries.departures import whose_requester_left
 from monitoring_app.queries.readings import series_of_run, summarize_series
@@ -27,9 +27,8 @@ def sweep() -> None:
     sweep_rows(
         (pk for pk, notices in left if REQUESTER_LEFT_NOTICE not in notices), report_requester_left
     )
-    sweep_rows(
-        summaries.ids_to_summarize(Policy.current(), timezone.now()), summaries.summarize_run
-    )
+    ended = summaries.ids_to_summarize(Policy.current(), timezone.now())
+    sweep_batches(ended, summaries.summarize_runs, summaries.PER_LOCK)
 
 
 def send_reminder(pk: int, _policy: Policy, now: datetime) -> None:

@@ -16,10 +16,16 @@ def unheld_gpus_on(node: int) -> QuerySet[Gpu]:
     return Gpu.objects.filter(~Exists(held), node=node, status=Gpu.Status.CONFIRMED)
 
 
-def with_left_at(gpus: QuerySet[Gpu]) -> QuerySet[Any]:
+def _with_left_at(gpus: QuerySet[Gpu]) -> QuerySet[Any]:
     """Add when the gap between holders began on each GPU. None follows a loan or a give-back."""
     not_lent = Q(holdings__allocation__is_loan=False, holdings__given_back_at=None)
     return gpus.annotate(left_at=Max("holdings__allocation__stopped_at", filter=not_lent))
+
+
+def best_to_lend(gpus: list[Gpu], count: int) -> list[Gpu]:
+    """Those that an approved allocation left last. The next must leave a gap, but not a loan."""
+    rows = _with_left_at(Gpu.objects.filter(pk__in=[gpu.pk for gpu in gpus]))
+    return list(rows.order_by(F("left_at").desc(nulls_last=True), "index")[:count])
 
 
 def find_free_gpus(allocation: Allocation, policy: Policy, now: datetime) -> list[Gpu] | None:
@@ -39,7 +45,7 @@ def _free_on(node: int, allocation: Allocation, policy: Policy, now: datetime) -
     Within each group, the one released longest ago is first.
     """
     healthy = unheld_gpus_on(node).filter(faulty_since=None).select_related("node")
-    unheld = with_left_at(healthy).order_by(F("left_at").asc(nulls_first=True), "index")
+    unheld = _with_left_at(healthy).order_by(F("left_at").asc(nulls_first=True), "index")
     free = [
         gpu
         for gpu in unheld

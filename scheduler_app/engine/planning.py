@@ -104,7 +104,7 @@ def _pending_extension_starts() -> dict[int, int]:
     """For each node, the time from which a pending extension would use it."""
     contested: dict[int, int] = {}
     pending = Placement.objects.filter(allocation__extensions__state=Extension.State.PENDING)
-    for node, end in pending.values_list("node", "allocation__ends_at"):
+    for node, end in pending.order_by().values_list("node", "allocation__ends_at"):
         assert end
         contested[node] = min(to_timestamp(end), contested.get(node, to_timestamp(end)))
     return contested

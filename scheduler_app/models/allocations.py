@@ -468,15 +468,26 @@ class Holding(models.Model):
     released_at = models.DateTimeField(null=True, db_index=True)
     # Set if the allocation went on without this GPU: the start of the minute in which that
     # happened. Only earlier time is charged, and only earlier readings are the allocation's.
-    given_back_at = models.DateTimeField(null=True, db_index=True)
+    given_back_at = models.DateTimeField(null=True)
     # After the release, the team's new processes on this GPU are stopped until these times: see
     # `engine.restarts`.
     stops_team_until = models.DateTimeField(null=True)
-    stops_marked_until = models.DateTimeField(null=True, db_index=True)
+    stops_marked_until = models.DateTimeField(null=True)
 
     objects = HoldingQuerySet.as_manager()
 
     class Meta:
+        indexes = [
+            # These two find a GPU's recent holdings without reading all its past ones.
+            models.Index(fields=["gpu", "released_at"], name="holding_by_release"),
+            models.Index(fields=["gpu", "stops_marked_until"], name="holding_by_watch"),
+            # Partial, or SQLite would use it to find the kept holdings, which are nearly all.
+            models.Index(
+                fields=["given_back_at"],
+                condition=Q(given_back_at__isnull=False),
+                name="holding_given_back",
+            ),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["gpu"], condition=Q(released_at=None), name="one_live_holder_per_gpu"

@@ -259,10 +259,11 @@ def _holders(policy: Policy, now: datetime) -> dict[_Holder, dict[int, Share]]:
     )
     columns = [*_Holder._fields, *(f"placements__{name}" for name in SHARE_COLUMNS[1:])]
     shares: defaultdict[_Holder, dict[int, Share]] = defaultdict(dict)
-    for *holder, node, gpus, cpus, ram, storage in holders.values_list(*columns):
+    # With an order, SQLite would read every allocation that there has ever been.
+    for *holder, node, gpus, cpus, ram, storage in holders.order_by().values_list(*columns):
         if node is not None:  # a cancelled allocation has no placement
             shares[_Holder(*holder)][node] = Share(gpus, cpus, ram, storage)
-    return shares
+    return dict(sorted(shares.items(), reverse=True))
 
 
 def _holds_of_allocations(
@@ -318,14 +319,14 @@ def _less_gpus(share: Share, gpus: int) -> Share:
 
 def _faulty_or_not_seen_free(policy: Policy, now: datetime) -> Iterable[Gpu]:
     """Every faulty GPU, and the unheld ones that are in use or have no recent reading."""
-    just_left = Holding.objects.kept().filter(allocation__stopped_at__gt=now - policy.holder_gap)
-    held = (Holding.objects.live() | just_left).filter(
-        gpu=OuterRef("pk"), allocation__is_loan=False
-    )
-    lent = Holding.objects.live().filter(gpu=OuterRef("pk"), allocation__is_loan=True)
+    since = now - policy.holder_gap
+    stopped = Allocation.objects.filter(held_since(since), stopped_at__gt=since, is_loan=False)
+    just_left = Holding.objects.kept().filter(allocation__in=stopped).values("gpu")
+    live = Holding.objects.live().filter(gpu=OuterRef("pk"))
+    held, lent = live.filter(allocation__is_loan=False), live.filter(allocation__is_loan=True)
     doubtful = (Q(busy_since__isnull=False) & ~Exists(lent)) | Q(processes__isnull=True)
     doubtful |= Q(observed_at__lte=now - policy.fresh_for) | Q(observed_at__gt=now)
-    wanted = (doubtful & ~Exists(held)) | Q(faulty_since__isnull=False)
+    wanted = (doubtful & ~Exists(held) & ~Q(pk__in=just_left)) | Q(faulty_since__isnull=False)
     return Gpu.objects.filter(wanted, status=Gpu.Status.CONFIRMED)
 
 

@@ -10,6 +10,7 @@ from django.utils.translation import override
 
 from core_app.engine.decision_log import log_decision
 from core_app.models import Act, Policy
+from scheduler_app.backends.free_gpus import best_to_lend
 from scheduler_app.engine import lifecycle
 from scheduler_app.models import Allocation, Gpu, Placement
 from scheduler_app.planner import Share, misfit, share
@@ -49,7 +50,7 @@ def start_waiting_loans(capacity: Capacity, now: datetime) -> Promised:
         empty = capacity.empty_gpus(shares)
         usable = {node: each for node, each in shares.items() if len(empty[node]) >= loan.gpus}
         if offer := _best_offer(loan, usable, bookings, capacity):
-            _start(loan, offer, empty[offer.node][: loan.gpus], capacity, now)
+            _start(loan, offer, best_to_lend(empty[offer.node], loan.gpus), capacity, now)
         else:
             _keep_waiting(loan, shares, bookings, capacity, promised)
     return promised

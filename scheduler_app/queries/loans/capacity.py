@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import Exists, F, OuterRef
+from django.db.models import Exists, OuterRef
 
 from core_app.models import Policy
-from scheduler_app.backends.free_gpus import with_left_at
 from scheduler_app.models import Allocation, Gpu, Holding
 from scheduler_app.models.allocations import prefetch_placements
 from scheduler_app.planner import FOREVER, Share
@@ -82,15 +81,11 @@ class Capacity:
         return FOREVER if free_until >= FOREVER else free_until - self.time_to_clear
 
     def empty_gpus(self, nodes: Iterable[int]) -> defaultdict[int, list[Gpu]]:
-        """The healthy, unheld GPUs that a fresh listing shows with no process, by node.
-
-        Those that an approved allocation left last come first. The next one must leave a gap after
-        it, and a loan need not.
-        """
+        """The healthy, unheld GPUs that a fresh listing shows with no process, by node."""
         held = Holding.objects.live().filter(gpu=OuterRef("pk"))
         unheld = Gpu.objects.filter(~Exists(held), node__in=nodes, status=Gpu.Status.CONFIRMED)
         found = defaultdict(list)
-        for gpu in with_left_at(unheld).order_by(F("left_at").desc(nulls_last=True), "index"):
+        for gpu in unheld:
             if not gpu.faulty_since and gpu.seen_after(self._fresh_from) and gpu.free_for(set()):
                 found[gpu.node_id].append(gpu)
         return found
