@@ -28,10 +28,10 @@ class TrueOrFalseFilter(django_filters.Filter):
 
     field_class = forms.TypedChoiceField
 
-    def __init__(self, field_name: str | None = None, lookup_expr: str | None = None) -> None:
+    def __init__(self, *args: Any, **options: Any) -> None:
         choices = [(word, word) for word in ("true", "false", "True", "False")]
         super().__init__(
-            field_name, lookup_expr, choices=choices, coerce=lambda word: word.lower() == "true"
+            *args, choices=choices, coerce=lambda word: word.lower() == "true", **options
         )
 
 

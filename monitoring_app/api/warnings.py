@@ -14,7 +14,12 @@ from rest_framework.response import Response
 
 from core_app.api.conditional import ConditionalViewSet
 from core_app.api.fields import DurationHoursField, IsoDateTimeField, UsernameField
-from core_app.api.filters import IdFilter, IsoDateTimeFilter, multiple_choice_filter
+from core_app.api.filters import (
+    IdFilter,
+    IsoDateTimeFilter,
+    TrueOrFalseFilter,
+    multiple_choice_filter,
+)
 from core_app.api.views import ID_PATTERN, ReasonSerializer, actor_of, service_action
 from core_app.errors import Refused
 from core_app.models import Mail, Person, Policy
@@ -68,7 +73,7 @@ class WarningFilter(django_filters.FilterSet):
     outcome = multiple_choice_filter(IdleWarning.Outcome.choices)
     allocation = IdFilter()
     project = IdFilter("allocation__project")
-    acknowledged = django_filters.BooleanFilter("acknowledged_at", "isnull", exclude=True)
+    acknowledged = TrueOrFalseFilter("acknowledged_at", "isnull", exclude=True)
     since = IsoDateTimeFilter("issued_at", "gte")
     until = IsoDateTimeFilter("issued_at", "lt")
 

@@ -18,6 +18,7 @@ from core_app.api.filters import (
     IdFilter,
     IsoDateTimeFilter,
     NameFilter,
+    TrueOrFalseFilter,
     WordSearchFilter,
     multiple_choice_filter,
 )
@@ -77,8 +78,8 @@ class AllocationFilter(django_filters.FilterSet):
     project = IdFilter()
     requester = NameFilter("requester__username")
     node = NameFilter("placements__node__name")
-    firm = django_filters.BooleanFilter()
-    is_trial = django_filters.BooleanFilter()
+    firm = TrueOrFalseFilter()
+    is_trial = TrueOrFalseFilter()
     kind = django_filters.ChoiceFilter(
         choices=Kind.choices, method=lambda rows, _name, kind: rows.of_kind(kind)
     )

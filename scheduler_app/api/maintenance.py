@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from core_app.api.conditional import ConditionalViewSet
 from core_app.api.fields import IsoDateTimeField
-from core_app.api.filters import IsoDateTimeFilter, NameFilter
+from core_app.api.filters import IsoDateTimeFilter, NameFilter, TrueOrFalseFilter
 from core_app.api.views import (
     ID_PATTERN,
     ConfirmedSerializer,
@@ -52,7 +52,7 @@ class WindowTermsSerializer(ConfirmedSerializer):
 
 class WindowFilter(django_filters.FilterSet):
     node = NameFilter("nodes__name")
-    ahead = django_filters.BooleanFilter(method="by_ahead", help_text="Under way or still to come.")
+    ahead = TrueOrFalseFilter(method="by_ahead", help_text="Under way or still to come.")
     since = IsoDateTimeFilter("ends_at", "gt", help_text="It ends after this.")
     until = IsoDateTimeFilter("starts_at", "lt", help_text="It starts before this.")
 

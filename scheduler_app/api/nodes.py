@@ -15,7 +15,7 @@ from rest_framework.response import Response
 
 from core_app.api.conditional import ConditionalViewSet
 from core_app.api.fields import MAX_INTEGER
-from core_app.api.filters import NameFilter
+from core_app.api.filters import NameFilter, TrueOrFalseFilter
 from core_app.api.views import (
     ID_PATTERN,
     DecidingSerializer,
@@ -200,7 +200,7 @@ class NodeTokenSerializer(serializers.Serializer):
 class NodeFilter(django_filters.FilterSet):
     name = NameFilter()
     gpu_model = django_filters.CharFilter(lookup_expr="iexact", max_length=60)
-    in_service = django_filters.BooleanFilter("out_of_service_since", "isnull")
+    in_service = TrueOrFalseFilter("out_of_service_since", "isnull")
 
 
 def nodes_for_api(person: Person) -> QuerySet[Node]:

@@ -35,3 +35,19 @@ def test_the_decision_log_is_searched_within_what_the_reader_may_see(world, api)
     assert found(world.coordinator) == [theirs, ours]
     assert found(world.teammate) == [ours]
     assert found(world.visitor) == []
+
+
+def test_a_yes_or_no_filter_splits_its_list_and_refuses_any_other_word(world, api):
+    world.add_server()
+    world.allocate()
+    admin = api(world.sysadmin)
+    for path, name in [
+        ("allocations/", "firm"),
+        ("allocations/", "is_trial"),
+        ("maintenance/", "ahead"),
+        ("nodes/", "in_service"),
+        ("warnings/", "acknowledged"),
+    ]:
+        yes, no = (admin.ids(path, **{name: word}) for word in ("true", "false"))
+        assert sorted(yes + no) == sorted(admin.ids(path))
+        assert name in admin.get(path, 400, **{name: "no"})
