@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
 MAX_PARAMETERS = 32_766  # parameters in one statement: SQLite's default limit
+ROWS_PER_UPDATE = 500  # an UPDATE's time grows with the square of the values that it sets
 _DATETIME: Any = models.DateTimeField()
 
 M = TypeVar("M", bound=models.Model)
@@ -62,7 +63,7 @@ def insert_new(rows: Collection[models.Model]) -> None:
     fields = _fields_of(model)
     columns = ", ".join(f'"{field.column}"' for field in fields)
     with database.cursor() as cursor:
-        for batch in _batches(rows, len(fields)):
+        for batch in _batches(rows, MAX_PARAMETERS // len(fields)):
             places = ", ".join([f"({placeholders(fields)})"] * len(batch))
             cursor.execute(
                 f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {places}"
@@ -87,8 +88,9 @@ def update(
         return 0
     meta, database = next(iter(rows))._meta, connections[DEFAULT_DB_ALIAS]
     key, updated = meta.pk.column, 0
+    fit = MAX_PARAMETERS // (2 * len(columns) + 1 + len(parameters))
     with database.cursor() as cursor:
-        for batch in _batches(rows, 2 * len(columns) + 1 + len(parameters)):
+        for batch in _batches(rows, min(fit, ROWS_PER_UPDATE)):
             keys, changes, changed_to = [row.pk for row in batch], [], []
             for column in columns:
                 field: Any = meta.get_field(column)
@@ -142,6 +144,6 @@ def _fields_of(model: type[models.Model]) -> list[Any]:
     return [field for field in fields if field.concrete and not field.many_to_many]
 
 
-def _batches(rows: Collection[models.Model], values_per_row: int) -> Iterator[list[models.Model]]:
-    every, size = list(rows), MAX_PARAMETERS // values_per_row
+def _batches(rows: Collection[models.Model], size: int) -> Iterator[list[models.Model]]:
+    every = list(rows)
     return (every[first : first + size] for first in range(0, len(every), size))

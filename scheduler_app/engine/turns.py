@@ -13,8 +13,6 @@ from scheduler_app.queries.queue import ENTRY_FIELDS, as_entry
 from scheduler_app.rules import turns
 from scheduler_app.rules.turns import Entry, Held
 
-ROWS_PER_UPDATE = 500  # an UPDATE's time grows with the square of the values that it sets
-
 
 def give_places(arrivals: Collection[Allocation], now: datetime) -> None:
     """The arrivals are saved, and not planned yet."""
@@ -58,5 +56,4 @@ def _save_places(allocations: list[Allocation], queue: list[Entry]) -> None:
     changed = [each for each in allocations if each.place != places[each.pk]]
     for allocation in changed:
         allocation.place = places[allocation.pk]
-    for first in range(0, len(changed), ROWS_PER_UPDATE):
-        raw_sql.update(changed[first : first + ROWS_PER_UPDATE], ["place"])
+    raw_sql.update(changed, ["place"])
