@@ -137,7 +137,9 @@ def _allocations(allocations: list[Row]) -> list[str]:
 def _time(row: Row) -> str:
     if row["state"] in ("queued", "starting"):
         return _("from %s") % output.when_and_how_long(row["starts_at"]) if row["starts_at"] else ""
-    return _("until %s") % output.when_and_how_long(row["ends_at"]) if row["ends_at"] else ""
+    if row["state"] == "stopping" or not row["ends_at"]:
+        return ""
+    return _("until %s") % output.when_and_how_long(row["ends_at"])
 
 
 def _requests(requests: list[Row]) -> list[str]:

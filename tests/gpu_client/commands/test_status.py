@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler_app.models import Extension
+from scheduler_app.services.allocations import release_allocation
 from tests.support.world import HOUR, fresh, outcome
 
 pytestmark = pytest.mark.slow
@@ -20,6 +21,14 @@ def test_it_shows_what_is_free_and_only_what_is_mine(gpu, world):
     assert "teammate" not in shown and "\x1b" not in shown
     assert "Sus asignaciones" in gpu.run("status", LANG="es_CL.UTF-8").stdout
     assert [row["id"] for row in gpu.json("status")["allocations"]] == [mine.pk]
+
+
+def test_an_allocation_that_is_stopping_does_not_show_its_old_end(gpu, world):
+    mine = world.allocate()
+    world.work(mine)
+    release_allocation(world.student, mine)
+    [row] = [line for line in gpu.run("status").stdout.splitlines() if line.startswith(mine.code)]
+    assert "stopping" in row and "until" not in row
 
 
 def test_an_approved_allocation_is_released_only_by_name_or_after_a_yes(gpu, world):
