@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -97,7 +98,7 @@ def directory_page(request: PersonRequest) -> HttpResponse:
         "problems": stored_notes(sync.problems),
         "waiting": [(entry, list(people)) for entry, people in waiting_entries()],
         "projects": Project.objects.exclude(directory_group=""),
-        "actions": available_actions(ACTIONS, request.user, sync),
+        "actions": available_actions(ACTIONS, request.user, sync) if settings.LDAP else {},
     }
     return render(request, "directory/page.html", admin.site.each_context(request) | page)
 

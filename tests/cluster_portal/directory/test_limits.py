@@ -84,3 +84,14 @@ def test_the_log_of_a_deactivation_names_the_work_left_behind(world, directory, 
     confirm(visit(world.sysadmin))
     left = Decision.objects.about(world.student).get(act="deactivated")
     assert left.detail == allocation.code and fresh(allocation).state == allocation.state
+
+
+def test_the_page_has_no_buttons_once_the_directory_is_gone(world, directory, visit, settings):
+    directory.people(2)
+    sync()
+    directory.delete(dn_of("p00"))
+    sync()
+    client, buttons = visit(world.sysadmin), ["Sync now", "Confirm these changes"]
+    assert all(each in words(client.get(reverse("admin:directory"))) for each in buttons)
+    settings.LDAP = {}
+    assert not any(each in words(client.get(reverse("admin:directory"))) for each in buttons)
