@@ -20,3 +20,5 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
     # A file, so that threads contend for the lock as processes do.
     DATABASES["default"]["TEST"] = {"NAME": DATA_DIR / "test.sqlite3"}
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+    # PostgreSQL may give unordered rows in any order, so nothing may count on the usual one.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA reverse_unordered_selects=ON"
