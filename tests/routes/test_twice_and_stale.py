@@ -146,9 +146,13 @@ RULES = [
 ]
 
 
-def test_every_form_is_done_once_and_only_to_what_its_page_showed(client, callers, page_routes):
+def test_every_form_is_done_once_and_only_to_what_its_page_showed(
+    client, callers, page_routes, settings
+):
     faults, routes = [], acts_in(page_routes)
     for route in routes:
+        # That page has its buttons only if there is a directory. They call no server.
+        settings.LDAP = {"KIND": "openldap"} if route.name == "admin:directory_action" else {}
         sender = Sender(client, route, callers, page_routes)
         if not sender.page or "form_key" not in sender.open_tab().body:
             faults.append(f"{route}: has no form with `form_keys`")
