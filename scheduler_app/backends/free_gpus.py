@@ -11,9 +11,13 @@ from scheduler_app.models import Allocation, Gpu, Holding
 from .gpu_processes import has_early_job
 
 
-def unheld_gpus_on(node: int) -> QuerySet[Gpu]:
+def unheld_gpus() -> QuerySet[Gpu]:
     held = Holding.objects.live().filter(gpu=OuterRef("pk"))
-    return Gpu.objects.filter(~Exists(held), node=node, status=Gpu.Status.CONFIRMED)
+    return Gpu.objects.filter(~Exists(held), status=Gpu.Status.CONFIRMED)
+
+
+def unheld_gpus_on(node: int) -> QuerySet[Gpu]:
+    return unheld_gpus().filter(node=node)
 
 
 def _with_left_at(gpus: QuerySet[Gpu]) -> QuerySet[Any]:

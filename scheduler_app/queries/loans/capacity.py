@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import Exists, OuterRef
-
 from core_app.models import Policy
-from scheduler_app.models import Allocation, Gpu, Holding
+from scheduler_app.backends.free_gpus import unheld_gpus
+from scheduler_app.models import Allocation, Gpu
 from scheduler_app.models.allocations import prefetch_placements
 from scheduler_app.planner import FOREVER, Share
 from scheduler_app.queries.snapshot import Snapshot, to_timestamp
@@ -82,10 +81,8 @@ class Capacity:
 
     def empty_gpus(self, nodes: Iterable[int]) -> defaultdict[int, list[Gpu]]:
         """The healthy, unheld GPUs that a fresh listing shows with no process, by node."""
-        held = Holding.objects.live().filter(gpu=OuterRef("pk"))
-        unheld = Gpu.objects.filter(~Exists(held), node__in=nodes, status=Gpu.Status.CONFIRMED)
         found = defaultdict(list)
-        for gpu in unheld:
+        for gpu in unheld_gpus().filter(node__in=nodes):
             if not gpu.faulty_since and gpu.seen_after(self._fresh_from) and gpu.free_for(set()):
                 found[gpu.node_id].append(gpu)
         return found
