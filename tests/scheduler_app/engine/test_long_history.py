@@ -17,7 +17,7 @@ PRUNES_CREDITS = 'DELETE FROM "monitoring_app_credit"'
 
 def steps_by_statement(work):
     """How many instructions SQLite runs for the costliest call of each statement."""
-    costs, running = {}, {}
+    costs, running = {}, {"sql": "", "steps": 0}
 
     def begin(execute, sql, *rest):
         running.update(sql=sql, steps=0)
@@ -27,7 +27,6 @@ def steps_by_statement(work):
         running["steps"] += 10
         costs[running["sql"]] = max(costs.get(running["sql"], 0), running["steps"])
 
-    running.update(sql="", steps=0)
     connection.connection.set_progress_handler(step, 10)
     try:
         with connection.execute_wrapper(begin):
@@ -37,17 +36,17 @@ def steps_by_statement(work):
     return costs
 
 
-def repeat(ended, times):
-    def copies(row, changes):
-        for values in changes:
-            yield (new := copy(row))
-            vars(new).update(values, id=None)
+def unsaved_copy(row, **changes):
+    new = copy(row)
+    vars(new).update(changes, id=None)
+    return new
 
-    past = Allocation.objects.bulk_create(copies(ended, [{}] * times))
-    owners = [{"allocation_id": each.pk} for each in past]
+
+def repeat(ended, times):
+    past = Allocation.objects.bulk_create(unsaved_copy(ended) for _ in range(times))
     for model in (Placement, Holding):
         for row in model.objects.filter(allocation=ended):
-            model.objects.bulk_create(each for each in copies(row, owners))
+            model.objects.bulk_create(unsaved_copy(row, allocation_id=each.pk) for each in past)
 
 
 def test_no_statement_of_a_sweep_a_report_or_gpu_status_reads_the_past(world, api):
@@ -56,7 +55,7 @@ def test_no_statement_of_a_sweep_a_report_or_gpu_status_reads_the_past(world, ap
     release_allocation(world.student, ended)
     world.advance_by_minutes(2 * MINUTE)
     world.skip_unmeasured(30 * DAY)
-    repeat(Allocation.objects.get(pk=ended.pk), PAST)
+    repeat(fresh(ended), PAST)
     running, queued = world.allocate(), world.allocate(gpus=2)
     world.work(running)
     server.launch([each for each in server.cards if each not in server.cards_of(running)], "root")
